@@ -1,0 +1,25 @@
+/* Starting and signalling processes. */
+#pragma once
+
+#include "base/error.h"
+#include "base/fds.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#define PROCESS_SELF "/proc/self/exe"
+
+/*
+ * Starts `program` in a new session, with default signals. Its descriptor i is fds->fd[i], or /dev/null
+ * where that is negative; it inherits no other. Safe in a program with threads. Returns the pid, or -1.
+ */
+pid_t process_spawn(const char *program, char *const argv[], char *const envp[], const struct fds *fds,
+                    struct error *err);
+
+/* fork() with clone flags. It skips libc's fork handlers, so it is for processes with one thread. */
+pid_t process_clone(uint64_t flags);
+int process_open(pid_t pid);
+/* `fd` is a pidfd or an open /proc/PID folder. */
+int process_signal(int fd, int signal_number);
+/* Gives every signal its default action, and blocks none. */
+void process_reset_signals(void);

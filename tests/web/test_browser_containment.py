@@ -9,13 +9,20 @@ pytestmark = pytest.mark.slow
 # Each probe is tried and waited for. The same module, run by a worker of the page's own, is the control.
 NETWORK_PROBES = """
 const blob = (source) => URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
-const settled = (target) => new Promise((done) => { target.onmessage = target.onerror = target.onclose = done; });
+const settled = (target) => new Promise((done) => { target.onmessage = target.onerror = done; });
 const nested = (name) => `fetch("http://DECOY/${name}").catch(() => {}).then(() => postMessage(1))`;
 const probes = {
   fetch: () => fetch("http://DECOY/fetch", { mode: "no-cors" }),
-  xhr: () => { const request = new XMLHttpRequest(); request.open("GET", "http://DECOY/xhr", false); request.send(); },
+  xhr: () => {
+    const request = new XMLHttpRequest();
+    request.open("GET", "http://DECOY/xhr", false);
+    request.send();
+  },
   websocket: () => settled(new WebSocket("ws://DECOY/websocket")),
-  events: () => { const source = new EventSource("http://DECOY/events"); return settled(source).then(() => source.close()); },
+  events: () => {
+    const source = new EventSource("http://DECOY/events");
+    return settled(source).then(() => source.close());
+  },
   import: () => import("http://DECOY/import"),
   scripts: () => importScripts("http://DECOY/scripts"),
   font: () => new FontFace("f", "url(http://DECOY/font)").load(),

@@ -23,3 +23,5 @@ int process_open(pid_t pid);
 int process_signal(int fd, int signal_number);
 /* Gives every signal its default action, and blocks none. */
 void process_reset_signals(void);
+/* The cores that this process may use. */
+uint64_t process_cores(void);

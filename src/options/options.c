@@ -89,6 +89,8 @@ int options_set(struct options *options, const char *name, const char *value, st
 int options_load(struct options *options, struct record record, struct error *err)
 {
     for (struct field field; record_next(&record, &field);) {
+        if (field.name[0] == '_')
+            continue;
         if (strlen(field.data) != field.size)
             return error_set(err, ERROR_OPTION, "%.80s: a value holds a NUL character", field.name);
         if (options_set(options, field.name, field.data, err) < 0)

@@ -74,7 +74,7 @@ bool option_is_limit(const struct option_spec *spec);
 void options_init(struct options *options);
 void options_free(struct options *options);
 int options_set(struct options *options, const char *name, const char *value, struct error *err);
-/* Sets each field of the record. */
+/* Sets each field of the record, but for those that start with an underscore. */
 int options_load(struct options *options, struct record record, struct error *err);
 /* Writes what options_load() reads. */
 void options_save(const struct options *options, struct buffer *record);

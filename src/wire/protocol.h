@@ -26,7 +26,7 @@ enum message {
      * Client to supervisor. OPEN comes first, once for each Sandbox. A job starts with RUN or SESSION.
      * A job has one request outstanding at most, and each ends with RESULT, DONE or FAILED.
      */
-    MSG_OPEN = 1,   /* record of options; answered by READY or FAILED */
+    MSG_OPEN = 1,   /* record of options, _single_use and _default_python; answered by READY or FAILED */
     MSG_RUN,        /* record, see engine/request.h; answered by RESULT, which ends the job */
     MSG_SESSION,    /* record, as for RUN but with no program; answered by DONE */
     MSG_SNIPPET,    /* record: code, stdin, stream, and the limits of a snippet; answered by RESULT */
@@ -34,13 +34,13 @@ enum message {
     MSG_READ_FILE,  /* path; answered by FILE, DONE */
     MSG_LIST_FILES, /* empty; answered by a FILE without bytes for each file, then DONE */
     MSG_TOOL_REPLY, /* JSON: {"value": ...} or {"type": ..., "message": ...} */
-    MSG_STDIN,      /* more of an `open_stdin`, answered by STDIN_TAKEN; empty at its end */
+    MSG_STDIN,      /* more of an `open_stdin`, one for each STDIN_TAKEN; empty at its end */
     MSG_INTERRUPT,  /* raise KeyboardInterrupt in the guest */
     MSG_CANCEL,     /* end the job; an outstanding request is answered. Closing the connection also ends it */
 
     /* Supervisor to client. */
     MSG_READY = 32, /* record: isolation, layer..., python, image, image_digest, and each run option in force */
-    MSG_FAILED,     /* uint32_t error kind, then text. It ends the job, unless it answers a session's bad request */
+    MSG_FAILED,     /* uint32_t error kind, then text. A session outlives only ERROR_OPTION and ERROR_NO_SUCH_FILE */
     MSG_DONE,
     MSG_RESULT, /* struct outcome */
     MSG_STDOUT,
@@ -51,7 +51,7 @@ enum message {
     MSG_FILE,      /* path, NUL, bytes */
     MSG_DENIED,    /* kind, NUL, target */
     MSG_TOOL_CALL, /* name, NUL, checked JSON: [args, kwargs]. The guest is paused until TOOL_REPLY */
-    MSG_STDIN_TAKEN,
+    MSG_STDIN_TAKEN, /* the guest has started, or has been given all that was sent */
 
     /*
      * With a guest, over its control socket. It is sent RUN, SESSION, SNIPPET and TOOL_REPLY. It may send

@@ -1,0 +1,124 @@
+/* The walk over a workspace, bounded in depth, entries, files and bytes. */
+#include "base/cleanup.h"
+#include "base/files.h"
+#include "container/workspace.h"
+#include "wire/glob.h"
+#include "wire/guest.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+enum { ENTRIES_MAX = 100000 };
+
+struct walk {
+    struct workspace *workspace;
+    struct job *job;
+    void (*visit)(struct walk *walk, int dir_fd, const char *name, struct stat *file);
+    const struct strings *globs;
+    bool settled, complete;
+    dev_t device;
+    char path[GUEST_PATH_MAX_BYTES + NAME_MAX + 2];
+    size_t entries, files;
+    uint64_t bytes, host_bytes;
+    void *seen;
+};
+
+static void walk_folder(struct walk *walk, int parent_fd, const char *folder)
+{
+    size_t size = strlen(walk->path);
+    AUTO_CLOSEDIR DIR *dir = file_list_at(parent_fd, folder);
+    walk->complete &= dir != NULL;
+    for (const struct dirent *entry; dir && (entry = file_list_next(dir));) {
+        struct stat file;
+        if (++walk->entries > ENTRIES_MAX) {
+            walk->complete = false;
+            return;
+        }
+        text_format(walk->path + size, sizeof walk->path - size, "%s%s", size ? "/" : "", entry->d_name);
+        /* What is on another device was mounted here, and is not the run's. */
+        if (fstatat(dirfd(dir), entry->d_name, &file, AT_SYMLINK_NOFOLLOW) < 0 || file.st_dev != walk->device)
+            continue;
+        if (guest_path_fault(walk->path))
+            walk->complete = false;
+        else if (S_ISDIR(file.st_mode))
+            walk_folder(walk, dirfd(dir), entry->d_name);
+        else
+            walk->visit(walk, dirfd(dir), entry->d_name, &file);
+    }
+}
+
+static void walk_all(struct walk *walk)
+{
+    struct stat top;
+    walk->complete = fstat(walk->workspace->fd, &top) == 0;
+    if (!walk->complete)
+        return;
+    walk->device = top.st_dev;
+    walk_folder(walk, walk->workspace->fd, ".");
+}
+
+static void list_one(struct walk *walk, int dir_fd, const char *name, struct stat *file)
+{
+    (void)dir_fd, (void)name;
+    if (S_ISREG(file->st_mode))
+        link_put_pair(walk->job->client, walk->job->id, MSG_FILE, walk->path, NULL, 0);
+}
+
+void workspace_list(struct workspace *workspace, struct job *job)
+{
+    walk_all(&(struct walk){ .workspace = workspace, .job = job, .visit = list_one });
+}
+
+static bool is_wanted(const struct walk *walk)
+{
+    for (size_t i = 0; i < walk->globs->count; i++)
+        if (glob_matches(walk->globs->items[i], walk->path))
+            return true;
+    return walk->globs->count == 0;
+}
+
+static bool is_unchanged(const struct known_file *known, const struct stat *file)
+{
+    return known && known->inode == file->st_ino && known->size == file->st_size &&
+           known->modified.tv_sec == file->st_mtim.tv_sec && known->modified.tv_nsec == file->st_mtim.tv_nsec;
+}
+
+/* Sparse files and hard links take no space, so it is their apparent size that `disk` caps here. */
+static bool send_one(struct walk *walk, int dir_fd, const char *name, struct stat *file)
+{
+    if (!S_ISREG(file->st_mode) || walk->files == WORKSPACE_MAX_FILES_OUT)
+        return false;
+    AUTO_CLOSE int fd = workspace_open_file(dir_fd, name, file);
+    if (fd < 0 || (uint64_t)file->st_size > walk->job->limits.disk_bytes - walk->bytes)
+        return false;
+    walk->files++;
+    walk->bytes += (uint64_t)file->st_size;
+    if (walk->job->is_session && file->st_nlink == 1)
+        workspace_stamp(walk->workspace, fd, file);
+    return workspace_send(walk->job, walk->path, fd_take(&fd), (size_t)file->st_size, walk->settled) == 0;
+}
+
+static void collect_one(struct walk *walk, int dir_fd, const char *name, struct stat *file)
+{
+    const struct known_file *known = workspace_recall(&walk->workspace->known, walk->path);
+    bool unchanged = is_unchanged(known, file);
+    if (!unchanged && is_wanted(walk))
+        walk->complete &= send_one(walk, dir_fd, name, file);
+    if (!walk->job->is_session)
+        return;
+    bool from_host = unchanged && known->from_host;
+    walk->host_bytes += from_host ? (uint64_t)file->st_size : 0;
+    workspace_remember(&walk->seen, walk->path, file, from_host);
+}
+
+bool workspace_collect(struct workspace *workspace, const struct strings *globs, bool settled, struct job *job)
+{
+    struct walk walk = { .workspace = workspace, .job = job, .visit = collect_one, .globs = globs, .settled = settled };
+    if (globs->count == 1 && globs->items[0][0] == '\0')
+        return true;
+    walk_all(&walk);
+    workspace_free(workspace);
+    workspace->known = walk.seen;
+    workspace->host_bytes = walk.host_bytes;
+    return walk.complete;
+}

@@ -1,0 +1,43 @@
+/* A Sandbox's cells, and the policy of how many spares to keep. */
+#pragma once
+
+#include "container/cell.h"
+#include "engine/backend.h"
+#include "view/view.h"
+
+struct pool {
+    struct sandbox *sandbox;
+    struct event_base *events;
+    const struct options *options;
+    struct view view;
+    uint64_t cores;
+    bool always_fresh;
+    bool is_open; /* a cell has been ready */
+
+    struct cgroup_tree *cgroups; /* NULL if limits are sampled */
+    struct nursery *nursery;     /* NULL until it is needed, and after it fails */
+    enum { TEMPLATE_NONE, TEMPLATE_STARTING, TEMPLATE_READY } template;
+    bool has_served; /* this nursery has, so another is worth starting unasked */
+
+    TAILQ_HEAD(, cell) cells; /* oldest first */
+    uint32_t cells_made;
+    struct cell_terms wanted; /* of the latest job, and so of the next spares */
+    size_t spares_wanted;
+    struct event *tender;
+};
+
+void pool_init(struct pool *pool, struct sandbox *sandbox, bool always_fresh);
+/* Once `pool->view` is built. The Sandbox is ready when the first spare is. */
+int pool_open(struct pool *pool, struct error *err);
+void pool_close(struct pool *pool);
+
+/* A cell for the job, which may not be ready yet. The caller becomes its user. */
+struct cell *pool_take(struct pool *pool, const struct job *job, struct error *err);
+/* Replaces the spares that were taken. Called when it will no longer delay the job that took one. */
+void pool_refill(struct pool *pool);
+
+/* For cell.c. */
+void pool_cell_ready(struct pool *pool, const char *python_version);
+void pool_cell_failed(struct pool *pool, const struct error *err);
+/* Ends the nursery and every cell, and tells their users. */
+void pool_reset(struct pool *pool, const struct error *err);

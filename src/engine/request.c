@@ -1,0 +1,130 @@
+#include "engine/request.h"
+
+#include "base/cleanup.h"
+#include "options/quantity.h"
+#include "wire/guest.h"
+#include "wire/json_check.h"
+
+#define PROGRAM_NAME "main.py"
+#define PROGRAM_OTHER_NAME "__main__.py" /* for when `files` has a main.py */
+
+enum {
+    TEXT_MAX_BYTES = 120 * 1024,
+    TEXTS_MAX_BYTES = 1024 * 1024,
+    COLLECT_MAX = 256,
+};
+
+struct parse {
+    struct request *request;
+    size_t text_bytes, globs;
+    bool has_module, has_main;
+};
+
+/* The interpreter, the C library or a thread pool reads these once, when it starts. */
+static bool acts_at_start(const char *variable)
+{
+    static const char *const prefixes[] = { "PYTHON", "LANG=",     "LC_",  "LD_",      "MALLOC_", "GLIBC_",
+                                            "OMP_",   "OPENBLAS_", "MKL_", "MPLBACKEND=" };
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_starts(variable, prefixes[i]))
+            return true;
+    return false;
+}
+
+static int check_path(const char *path, struct error *err)
+{
+    const char *fault = guest_path_fault(path);
+    return fault ? error_set(err, ERROR_OPTION, "files: \"%.200s\" %s", path, fault) : 0;
+}
+
+static int take_file(struct parse *parse, const struct field *field, struct error *err)
+{
+    struct field file;
+    if (!pair_split(field->data, field->size, &file))
+        return error_set(err, ERROR_SANDBOX, "a file arrived damaged");
+    parse->request->file_bytes += file.size;
+    parse->has_main |= text_equal(file.name, PROGRAM_NAME);
+    return check_path(file.name, err);
+}
+
+static int take_text(struct parse *parse, const struct field *field, struct error *err)
+{
+    struct request *request = parse->request;
+    const struct option_spec *spec = option_find(field->name);
+    if (strlen(field->data) != field->size)
+        return error_set(err, ERROR_OPTION, "%.80s: a value holds a NUL character", field->name);
+    if (field->size > TEXT_MAX_BYTES || (parse->text_bytes += field->size + 8) > TEXTS_MAX_BYTES)
+        return error_set(err, ERROR_OPTION, "%.80s: over 120 KiB in one value, or 1 MiB in all", field->name);
+    if (spec && option_is_limit(spec))
+        return limits_set(&request->limits, spec, field->data, err);
+    if (text_equal(field->name, "env")) {
+        request->needs_fresh |= acts_at_start(field->data);
+        return option_check_item(spec, field->data, err);
+    }
+    if (spec)
+        return error_set(err, ERROR_OPTION, "%s is set on the Sandbox, not on one run", spec->name);
+    if (text_equal(field->name, "filename"))
+        return check_path(request->filename = field->data, err);
+    if (text_equal(field->name, "collect"))
+        return ++parse->globs <= COLLECT_MAX ? 0 : error_set(err, ERROR_OPTION, "collect: over 256 globs");
+    const struct {
+        const char *name;
+        bool *seen;
+    } plain[] = {
+        { "module", &parse->has_module },       { "function", &request->is_call }, { "tool", &request->has_tools },
+        { "open_stdin", &request->open_stdin }, { "stream", &request->stream },    { "arg", &(bool){ false } },
+    };
+    for (size_t i = 0; i < COUNT_OF(plain); i++)
+        if (text_equal(field->name, plain[i].name))
+            return *plain[i].seen = true, 0;
+    return error_set(err, ERROR_OPTION, "there is no option called \"%.80s\"", field->name);
+}
+
+static int take_field(struct parse *parse, const struct field *field, struct error *err)
+{
+    if (text_equal(field->name, "code"))
+        parse->request->code = *field;
+    else if (text_equal(field->name, "stdin"))
+        parse->request->input = *field;
+    else if (text_equal(field->name, "file"))
+        return take_file(parse, field, err);
+    else if (!text_equal(field->name, "arguments"))
+        return take_text(parse, field, err);
+    else if (!json_check(field->data, field->size))
+        return error_set(err, ERROR_OPTION, "the function's arguments are not JSON data, or nest too deep");
+    return 0;
+}
+
+static int check_whole(const struct parse *parse, struct error *err)
+{
+    struct request *request = parse->request;
+    char disk[QUANTITY_TEXT_BYTES];
+    if (request->type != MSG_SESSION && !request->code.data && !parse->has_module)
+        return error_set(err, ERROR_OPTION, "there is no code to run");
+    if (request->code.size > REQUEST_CODE_MAX_BYTES)
+        return error_set(err, ERROR_OPTION, "code is over 16 MiB; pass data in files or on stdin");
+    if (request->file_bytes > request->limits.disk_bytes) {
+        quantity_format(OPTION_SIZE, request->limits.disk_bytes, disk);
+        return error_set(err, ERROR_OPTION, "files hold %zu bytes, which is more than disk (%s); raise disk",
+                         (size_t)request->file_bytes, disk);
+    }
+    if (request->type != MSG_RUN || !request->code.data)
+        request->filename = NULL;
+    else if (!request->filename)
+        request->filename = parse->has_main ? PROGRAM_OTHER_NAME : PROGRAM_NAME;
+    return 0;
+}
+
+int request_parse(struct request *request, const struct frame *frame, const struct limits *inherited,
+                  struct error *err)
+{
+    struct record record = { frame->data, frame->header.size };
+    struct parse parse = { .request = request };
+    *request = (struct request){ .type = frame->header.type, .record = record, .limits = *inherited };
+    for (struct field field; record_next(&record, &field);)
+        if (take_field(&parse, &field, err) < 0)
+            return -1;
+    if (record.size > 0)
+        return error_set(err, ERROR_SANDBOX, "a request arrived damaged");
+    return check_whole(&parse, err);
+}

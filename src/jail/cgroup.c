@@ -1,0 +1,200 @@
+/* One cell's cgroup. */
+#include "base/cleanup.h"
+#include "base/files.h"
+#include "base/strings.h"
+#include "jail/cgroup_tree.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#define CPU_PERIOD_US 100000 /* the kernel's default */
+
+enum gauge { CPU_TIME, PEAK_MEMORY, OOM_KILLS, TASKS, FORKS_REFUSED, GAUGE_COUNT };
+
+/* For each gauge, under v1 and v2: its file, and the key of its line there. */
+static const struct {
+    enum controller controller;
+    const char *file[2], *key[2];
+} gauges[GAUGE_COUNT] = {
+    [CPU_TIME] = { CPUACCT, { "cpuacct.usage", "cpu.stat" }, { "", "usage_usec" } },
+    [PEAK_MEMORY] = { MEMORY, { "memory.max_usage_in_bytes", "memory.peak" }, { "", "" } },
+    [OOM_KILLS] = { MEMORY, { "memory.oom_control", "memory.events" }, { "oom_kill ", "oom_kill " } },
+    [TASKS] = { PIDS, { "pids.current", "pids.current" }, { "", "" } },
+    [FORKS_REFUSED] = { PIDS, { "pids.events", "pids.events" }, { "max", "max" } },
+};
+
+struct cgroup {
+    const struct hierarchies *tree;
+    char name[16];
+    bool made[CONTROLLER_COUNT]; /* by hierarchy */
+    int gauge_fd[GAUGE_COUNT];
+    uint64_t memory_bytes, cpus_milli, peak_bytes;
+    bool paused;
+};
+
+static bool is_v2(const struct cgroup *cgroup)
+{
+    return cgroup->tree->version == 2;
+}
+
+static int open_in(const struct cgroup *cgroup, size_t hierarchy, const char *file, int flags)
+{
+    char path[64];
+    text_format(path, sizeof path, "%s/%s", cgroup->name, file);
+    return openat(cgroup->tree->fd[hierarchy], path, flags | O_CLOEXEC);
+}
+
+static int put(const struct cgroup *cgroup, enum controller controller, const char *file, const char *text)
+{
+    AUTO_CLOSE int fd = open_in(cgroup, cgroup->tree->of[controller], file, O_WRONLY);
+    return fd < 0 ? -1 : file_write_all(fd, text, strlen(text));
+}
+
+static int put_number(const struct cgroup *cgroup, enum controller controller, const char *file, uint64_t number)
+{
+    char text[24];
+    text_format(text, sizeof text, "%" PRIu64, number);
+    return put(cgroup, controller, file, text);
+}
+
+static int set_memory(struct cgroup *cgroup, uint64_t bytes)
+{
+    if (is_v2(cgroup))
+        return put_number(cgroup, MEMORY, "memory.max", bytes);
+    /* v1 wants the limit on memory and swap never to be below the one on memory alone. */
+    bool raising = cgroup->memory_bytes && bytes > cgroup->memory_bytes;
+    if (!raising && put_number(cgroup, MEMORY, "memory.limit_in_bytes", bytes) < 0)
+        return -1;
+    if (put_number(cgroup, MEMORY, "memory.memsw.limit_in_bytes", bytes) < 0 &&
+        (errno != ENOENT || put(cgroup, MEMORY, "memory.swappiness", "0") < 0))
+        return -1;
+    return raising ? put_number(cgroup, MEMORY, "memory.limit_in_bytes", bytes) : 0;
+}
+
+static int set_cpus(struct cgroup *cgroup, uint64_t cpus_milli)
+{
+    const char *file = is_v2(cgroup) ? "cpu.max" : "cpu.cfs_quota_us";
+    const char *no_cap = is_v2(cgroup) ? "max" : "-1";
+    if (cpus_milli > 0 && put_number(cgroup, CPU, file, cpus_milli * CPU_PERIOD_US / 1000) == 0)
+        return 0;
+    /* v1 refuses a share above its parent's, which then binds instead. */
+    return cpus_milli == 0 || (errno == EINVAL && !is_v2(cgroup)) ? put(cgroup, CPU, file, no_cap) : -1;
+}
+
+int cgroup_update(struct cgroup *cgroup, uint64_t memory_bytes, uint64_t cpus_milli, struct error *err)
+{
+    if (memory_bytes != cgroup->memory_bytes && set_memory(cgroup, memory_bytes) < 0)
+        return error_errno(err, errno == EBUSY ? ERROR_OPTION : ERROR_UNAVAILABLE,
+                           "cannot limit memory to %" PRIu64 " bytes", memory_bytes);
+    cgroup->memory_bytes = memory_bytes;
+    if (cpus_milli != cgroup->cpus_milli && set_cpus(cgroup, cpus_milli) < 0)
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot limit the CPU share");
+    cgroup->cpus_milli = cpus_milli;
+    return 0;
+}
+
+static int make_folders(struct cgroup *cgroup, bool pausable, struct fds *join)
+{
+    for (size_t controller = 0; controller < CONTROLLER_COUNT; controller++) {
+        size_t hierarchy = cgroup->tree->of[controller];
+        if (cgroup->made[hierarchy] || (controller == FREEZER && !pausable))
+            continue;
+        if (mkdirat(cgroup->tree->fd[hierarchy], cgroup->name, 0755) < 0)
+            return -1;
+        cgroup->made[hierarchy] = true;
+        /* Moving one thread, which v1 allows, needs none of the locking that moving a process does. */
+        fds_add(join, open_in(cgroup, hierarchy, is_v2(cgroup) ? "cgroup.procs" : "tasks", O_WRONLY));
+    }
+    return fds_valid(join);
+}
+
+static int open_gauges(struct cgroup *cgroup)
+{
+    for (size_t i = 0; i < GAUGE_COUNT; i++) {
+        size_t hierarchy = cgroup->tree->of[gauges[i].controller];
+        cgroup->gauge_fd[i] = open_in(cgroup, hierarchy, gauges[i].file[is_v2(cgroup)], O_RDONLY);
+        if (cgroup->gauge_fd[i] < 0 && i == PEAK_MEMORY) /* memory.peak came with Linux 5.19 */
+            cgroup->gauge_fd[i] = open_in(cgroup, hierarchy, "memory.current", O_RDONLY);
+        if (cgroup->gauge_fd[i] < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int set_up(struct cgroup *cgroup, const struct cgroup_limits *limits, struct fds *join, struct error *err)
+{
+    if (make_folders(cgroup, limits->pausable, join) < 0 || open_gauges(cgroup) < 0)
+        return error_errno(err, ERROR_SANDBOX, "cannot make a cell's cgroup");
+    if (put_number(cgroup, PIDS, "pids.max", limits->processes) < 0 ||
+        (is_v2(cgroup) && put(cgroup, MEMORY, "memory.swap.max", "0") < 0 && errno != ENOENT))
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot limit processes and swap");
+    return cgroup_update(cgroup, limits->memory_bytes, limits->cpus_milli, err);
+}
+
+struct cgroup *cgroup_new(const struct cgroup_tree *tree, uint32_t id, const struct cgroup_limits *limits,
+                          struct fds *join, struct error *err)
+{
+    struct cgroup *cgroup = calloc(1, sizeof *cgroup);
+    if (!cgroup) {
+        error_no_memory(err);
+        return NULL;
+    }
+    cgroup->tree = &tree->own;
+    text_format(cgroup->name, sizeof cgroup->name, "%" PRIu32, id);
+    memset(cgroup->gauge_fd, -1, sizeof cgroup->gauge_fd);
+    if (set_up(cgroup, limits, join, err) == 0)
+        return cgroup;
+    cgroup_free(cgroup);
+    return NULL;
+}
+
+int cgroup_measure(struct cgroup *cgroup, struct usage *usage)
+{
+    uint64_t values[GAUGE_COUNT];
+    for (size_t i = 0; i < GAUGE_COUNT; i++) {
+        char text[512];
+        if (file_reread(cgroup->gauge_fd[i], text, sizeof text) < 0)
+            return -1;
+        if ((values[i] = file_field(text, gauges[i].key[is_v2(cgroup)], UINT64_MAX)) == UINT64_MAX)
+            return -1;
+    }
+    if (values[PEAK_MEMORY] > cgroup->peak_bytes)
+        cgroup->peak_bytes = values[PEAK_MEMORY];
+    *usage = (struct usage){
+        .cpu_us = is_v2(cgroup) ? values[CPU_TIME] : values[CPU_TIME] / 1000,
+        .peak_memory_bytes = cgroup->peak_bytes,
+        .tasks = values[TASKS],
+        .forks_refused = values[FORKS_REFUSED],
+        .out_of_memory = values[OOM_KILLS] > 0,
+    };
+    return 0;
+}
+
+int cgroup_pause(struct cgroup *cgroup, bool paused)
+{
+    cgroup->paused = paused;
+    if (is_v2(cgroup))
+        return put(cgroup, FREEZER, "cgroup.freeze", paused ? "1" : "0");
+    return put(cgroup, FREEZER, "freezer.state", paused ? "FROZEN" : "THAWED");
+}
+
+void cgroup_release(struct cgroup *cgroup)
+{
+    if (cgroup->paused)
+        cgroup_pause(cgroup, false);
+    if (cgroup->cpus_milli > 0 && set_cpus(cgroup, 0) == 0)
+        cgroup->cpus_milli = 0;
+}
+
+void cgroup_free(struct cgroup *cgroup)
+{
+    if (!cgroup)
+        return;
+    for (size_t i = 0; i < GAUGE_COUNT; i++)
+        fd_close(&cgroup->gauge_fd[i]);
+    for (size_t i = 0; i < cgroup->tree->count; i++)
+        if (cgroup->made[i])
+            unlinkat(cgroup->tree->fd[i], cgroup->name, AT_REMOVEDIR);
+    free(cgroup);
+}

@@ -1,0 +1,111 @@
+/* A Sandbox's own folder in each hierarchy. It is locked while its supervisor lives. */
+#include "jail/cgroup_tree.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/strings.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#define TREE_PREFIX "hutch-sandbox-"
+#define V2_CONTROLLERS "+memory +pids +cpu"
+
+static void remove_tree(int parent_fd, const char *name)
+{
+    AUTO_CLOSEDIR DIR *dir = file_list_at(parent_fd, name);
+    for (const struct dirent *entry; dir && (entry = file_list_next(dir));) {
+        char state[sizeof entry->d_name + 16];
+        if (entry->d_type != DT_DIR)
+            continue;
+        text_format(state, sizeof state, "%s/freezer.state", entry->d_name);
+        file_write_at(dirfd(dir), state, "THAWED");
+        unlinkat(dirfd(dir), entry->d_name, AT_REMOVEDIR);
+    }
+    unlinkat(parent_fd, name, AT_REMOVEDIR);
+}
+
+static void sweep_folder(int parent_fd)
+{
+    AUTO_CLOSEDIR DIR *dir = file_list_at(parent_fd, ".");
+    for (const struct dirent *entry; dir && (entry = file_list_next(dir));) {
+        if (!text_starts(entry->d_name, TREE_PREFIX))
+            continue;
+        AUTO_CLOSE int fd = openat(parent_fd, entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+            remove_tree(parent_fd, entry->d_name);
+    }
+}
+
+void cgroup_sweep(const char *parent)
+{
+    struct hierarchies found;
+    struct error ignored;
+    if ((parent && text_equal(parent, "none")) || hierarchies_open(&found, parent, &ignored) < 0)
+        return;
+    for (size_t i = 0; i < found.count; i++)
+        sweep_folder(found.fd[i]);
+    hierarchies_close(&found);
+}
+
+/* Another supervisor's sweep may take the folder between its making and its locking. */
+static int make_locked(int parent_fd, const char *name)
+{
+    for (int attempt = 0; attempt < 8; attempt++) {
+        if (mkdirat(parent_fd, name, 0755) < 0)
+            return -1;
+        AUTO_CLOSE int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd >= 0 && flock(fd, LOCK_EX) == 0 && faccessat(fd, "cgroup.procs", F_OK, 0) == 0)
+            return fd_take(&fd);
+    }
+    return -1;
+}
+
+static int make_folders(struct cgroup_tree *tree, struct error *err)
+{
+    tree->own = tree->parent;
+    tree->own.count = 0;
+    for (size_t i = 0; i < tree->parent.count; i++) {
+        sweep_folder(tree->parent.fd[i]);
+        if ((tree->own.fd[tree->own.count++] = make_locked(tree->parent.fd[i], tree->name)) < 0)
+            return error_errno(err, ERROR_UNAVAILABLE, "cannot make a cgroup");
+    }
+    if (tree->own.version == 2 && (file_write_at(tree->parent.fd[0], "cgroup.subtree_control", V2_CONTROLLERS) < 0 ||
+                                   file_write_at(tree->own.fd[0], "cgroup.subtree_control", V2_CONTROLLERS) < 0))
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot enable the memory, pids and cpu controllers");
+    return 0;
+}
+
+struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err)
+{
+    struct cgroup_tree *tree = calloc(1, sizeof *tree);
+    if (!tree) {
+        error_no_memory(err);
+        return NULL;
+    }
+    /* The pid alone would not be unique among PID namespaces. */
+    text_format(tree->name, sizeof tree->name, TREE_PREFIX "%d-%" PRIx64, getpid(), clock_now_us());
+    if (hierarchies_open(&tree->parent, parent, err) == 0 && make_folders(tree, err) == 0)
+        return tree;
+    cgroup_tree_free(tree);
+    return NULL;
+}
+
+int cgroup_tree_version(const struct cgroup_tree *tree)
+{
+    return tree->own.version;
+}
+
+void cgroup_tree_free(struct cgroup_tree *tree)
+{
+    if (!tree)
+        return;
+    for (size_t i = 0; i < tree->own.count; i++)
+        remove_tree(tree->parent.fd[i], tree->name);
+    hierarchies_close(&tree->own);
+    hierarchies_close(&tree->parent);
+    free(tree);
+}

@@ -1,0 +1,125 @@
+#include "jail/filter/rules.h"
+
+#include <asm/ioctls.h>
+#include <asm/termbits.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+/* clang-format off */
+const char *const allowed_calls[] = {
+    /* Files and folders. */
+    "access chdir chmod chown close close_range copy_file_range creat dup dup2 dup3 faccessat faccessat2",
+    "fadvise64 fallocate fchdir fchmod fchmodat fchown fchownat fcntl fdatasync flock fstat fstatfs fsync",
+    "ftruncate futimesat getcwd getdents getdents64 ioctl lchown link linkat lseek lstat mkdir mkdirat mknod",
+    "mknodat newfstatat open openat openat2 pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read",
+    "readahead readlink readlinkat readv rename renameat renameat2 rmdir sendfile splice stat statfs statx",
+    "symlink symlinkat sync_file_range tee truncate umask unlink unlinkat utime utimensat utimes write writev",
+    "fgetxattr flistxattr fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr lremovexattr",
+    "lsetxattr removexattr setxattr",
+    /* Memory. */
+    "brk get_mempolicy madvise membarrier memfd_create mlock mlock2 mlockall mmap mprotect mremap msync",
+    "munlock munlockall munmap",
+    /* Processes and threads. */
+    "arch_prctl capget clone execve execveat exit exit_group fork futex getcpu getpgid getpgrp getpid getppid",
+    "getpriority getrlimit getrusage getsid gettid pidfd_open prctl prlimit64 rseq sched_get_priority_max",
+    "sched_get_priority_min sched_getaffinity sched_getattr sched_getparam sched_getscheduler",
+    "sched_rr_get_interval sched_setaffinity sched_setparam sched_setscheduler sched_yield set_robust_list",
+    "set_tid_address setpgid setpriority setrlimit setsid sysinfo times uname vfork wait4 waitid",
+    /* Users. Only one is mapped, so the setters can change nothing. */
+    "getegid geteuid getgid getgroups getresgid getresuid getuid setgid setgroups setregid setresgid",
+    "setresuid setreuid setuid",
+    /* Signals, which reach only the cell's own processes. */
+    "kill pause pidfd_send_signal restart_syscall rt_sigaction rt_sigpending rt_sigprocmask rt_sigqueueinfo",
+    "rt_sigreturn rt_sigsuspend rt_sigtimedwait rt_tgsigqueueinfo sigaltstack signalfd signalfd4 tgkill tkill",
+    /* Time, chance and waiting. */
+    "alarm clock_getres clock_gettime clock_nanosleep epoll_create epoll_create1 epoll_ctl epoll_pwait",
+    "epoll_pwait2 epoll_wait eventfd eventfd2 getitimer getrandom gettimeofday nanosleep poll ppoll pselect6",
+    "select setitimer time timer_create timer_delete timer_getoverrun timer_gettime timer_settime",
+    "timerfd_create timerfd_gettime timerfd_settime",
+    /* Sockets, in a network that holds only the cell's loopback. */
+    "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg recvmsg sendmmsg",
+    "sendmsg sendto setsockopt shutdown socket socketpair",
+    /* What the template needs to confine a cell; the checks below take them from the guest. */
+    "capset landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp setns",
+    NULL,
+};
+
+/*
+ * Left to ENOSYS on purpose: clone3, whose flags a filter cannot read; io_uring, which bypasses the filter;
+ * inotify, which shows one cell what another reads and has a quota for each user; System V IPC and message
+ * queues, whose memory no process holds; sync, which stalls the host's disks.
+ */
+const char *const forbidden_calls[] = {
+    /* A new namespace grants capabilities, and with them much more of the kernel. */
+    "unshare sethostname setdomainname",
+    /* The file system is fixed. */
+    "chroot fsconfig fsmount fsopen fspick mount mount_setattr move_mount open_tree pivot_root umount2",
+    "name_to_handle_at open_by_handle_at fanotify_init fanotify_mark quotactl quotactl_fd swapon swapoff",
+    /* Reaching into other processes. */
+    "kcmp pidfd_getfd process_madvise process_vm_readv process_vm_writev ptrace",
+    /* Keyrings have no namespace. */
+    "add_key keyctl request_key",
+    /* The usual tools of kernel exploits. */
+    "bpf modify_ldt perf_event_open personality userfaultfd vmsplice",
+    /* Running the machine. */
+    "acct adjtimex clock_adjtime clock_settime delete_module finit_module init_module ioperm iopl",
+    "kexec_file_load kexec_load reboot settimeofday syslog vhangup",
+    NULL,
+};
+
+/* The kernel reads these arguments as 32 bits, so set high bits must not hide a value. */
+#define BITS(arg, mask, value) { arg, SCMP_CMP_MASKED_EQ, mask, value }
+#define IS(arg, value) BITS(arg, 0xFFFFFFFF, value)
+#define INET(family, type, protocol) \
+    { IS(0, family), BITS(1, 0xF, type), IS(2, 0) }, { IS(0, family), BITS(1, 0xF, type), IS(2, protocol) }
+#define CLONE_FORBIDDEN (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | \
+                         CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_PARENT)
+
+const struct check checks[] = {
+    /* No namespaces, and no children for the template. */
+    { "clone", SCOPE_ALL, EPERM, ALLOW_ONLY, { { BITS(0, CLONE_FORBIDDEN, 0) } } },
+    /* Local sockets, TCP and UDP. Not netlink, packet, raw, vsock, or any protocol that loads a module. */
+    { "socket socketpair", SCOPE_ALL, EAFNOSUPPORT, ALLOW_ONLY,
+      { { IS(0, AF_UNIX) },
+        INET(AF_INET, SOCK_STREAM, IPPROTO_TCP), INET(AF_INET, SOCK_DGRAM, IPPROTO_UDP),
+        INET(AF_INET6, SOCK_STREAM, IPPROTO_TCP), INET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP) } },
+    /* In-kernel TLS and its relatives. */
+    { "setsockopt", SCOPE_ALL, ENOPROTOOPT, REFUSE, { { IS(1, IPPROTO_TCP), IS(2, TCP_ULP) } } },
+    /* Descriptors and the cell's own terminals. Not file systems, TIOCSTI or line disciplines. */
+    { "ioctl", SCOPE_ALL, ENOTTY, ALLOW_ONLY,
+      { { BITS(1, 0xFFFFFFF0, TCGETS & ~0xF) }, /* TCGETS to TIOCGPGRP */
+        { IS(1, TIOCSPGRP) }, { IS(1, TIOCOUTQ) }, { IS(1, TIOCGWINSZ) }, { IS(1, TIOCSWINSZ) },
+        { IS(1, TIOCNOTTY) }, { IS(1, TIOCGSID) }, { IS(1, TIOCGPTN) }, { IS(1, TIOCSPTLCK) },
+        { IS(1, TIOCGPTPEER) }, { IS(1, TCGETS2) }, { IS(1, TCSETS2) }, { IS(1, TCSETSW2) }, { IS(1, TCSETSF2) },
+        { IS(1, FIONREAD) }, { IS(1, FIONBIO) }, { IS(1, FIOCLEX) }, { IS(1, FIONCLEX) },
+        { IS(1, SIOCGIFINDEX) }, { IS(1, SIOCGIFNAME) }, { IS(1, SIOCGIFCONF) }, { IS(1, SIOCGIFFLAGS) } } },
+    /* A lease would stall the host's own opens of a shared file, and a notice would watch them. */
+    { "fcntl", SCOPE_ALL, EINVAL, REFUSE, { { IS(1, F_SETLEASE) }, { IS(1, F_NOTIFY) } } },
+    { "prctl", SCOPE_ALL, EINVAL, ALLOW_ONLY,
+      { { IS(0, PR_SET_NAME) }, { IS(0, PR_GET_NAME) }, { IS(0, PR_SET_PDEATHSIG) }, { IS(0, PR_GET_PDEATHSIG) },
+        { IS(0, PR_SET_DUMPABLE) }, { IS(0, PR_GET_DUMPABLE) }, { IS(0, PR_SET_NO_NEW_PRIVS) },
+        { IS(0, PR_GET_NO_NEW_PRIVS) }, { IS(0, PR_CAPBSET_READ) }, { IS(0, PR_CAPBSET_DROP) },
+        { IS(0, PR_GET_SECCOMP) }, { IS(0, PR_SET_CHILD_SUBREAPER) }, { IS(0, PR_GET_CHILD_SUBREAPER) },
+        { IS(0, PR_SET_TIMERSLACK) }, { IS(0, PR_GET_TIMERSLACK) } } },
+
+    { "capset landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp setns",
+      SCOPE_GUEST, EPERM, ALLOW_ONLY, { { { 0 } } } },
+
+    /* Memory that outlives its mapping, where sampling cannot see it. Files in /dev/shm serve instead. */
+    { "memfd_create", SCOPE_SAMPLED, ENOSYS, ALLOW_ONLY, { { { 0 } } } },
+    { "mmap", SCOPE_SAMPLED, EPERM, REFUSE,
+      { { BITS(3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED | MAP_ANONYMOUS) } } },
+    /* Pipes and sockets keep their default buffers, which is what sampling charges them. */
+    { "fcntl", SCOPE_SAMPLED, EINVAL, REFUSE, { { IS(1, F_SETPIPE_SZ) } } },
+    { "setsockopt", SCOPE_SAMPLED, 0, REFUSE,
+      { { IS(1, SOL_SOCKET), IS(2, SO_SNDBUF) }, { IS(1, SOL_SOCKET), IS(2, SO_RCVBUF) } } },
+    { NULL },
+};
+/* clang-format on */

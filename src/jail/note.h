@@ -1,0 +1,64 @@
+/* The datagrams between the supervisor and the processes that make cells: the warden and the template. */
+#pragma once
+
+#include "base/error.h"
+#include "base/fds.h"
+
+#include <stdbool.h>
+
+enum note_type {
+    /* From the supervisor. */
+    NOTE_START_TEMPLATE = 1, /* descriptors: enum template_fd */
+    NOTE_BUILD,              /* make a cell's namespaces and init */
+    NOTE_FORK,               /* put a guest in them; descriptors: enum fork_fd */
+    /* To the supervisor. */
+    NOTE_WARDEN,         /* descriptor: the warden's pidfd */
+    NOTE_TEMPLATE_READY, /* the preloads are imported */
+    NOTE_BUILT,          /* descriptors: enum built_fd */
+    NOTE_FORKED,         /* `pid` is the sender's name for the guest of `cell` */
+    NOTE_LISTENER,       /* descriptor: the seccomp listener of `cell` */
+    NOTE_EXITED,         /* of `pid` */
+    NOTE_FAILED,         /* of `cell`, or of the sender if that is 0 */
+};
+
+/* The user namespace is joined before those that it owns; the PID namespace is joined by the parent. */
+enum cell_namespace { NS_PID, NS_USER, NS_MOUNT, NS_NET, NS_IPC, NS_UTS, NS_CGROUP, NS_COUNT };
+#define NAMESPACE_NAMES { "pid", "user", "mnt", "net", "ipc", "uts", "cgroup" }
+
+/* Each list starts with the namespaces, or ends with the cgroup files to join, or both. */
+enum built_fd { BUILT_INIT = NS_COUNT, BUILT_PROC, BUILT_WORKSPACE, BUILT_COUNT };
+enum fork_fd { FORK_STDIN = NS_COUNT, FORK_STDOUT, FORK_STDERR, FORK_SPOOL, FORK_CONTROL, FORK_CGROUPS };
+enum template_fd { TEMPLATE_STDIN, TEMPLATE_OUTPUT, TEMPLATE_NOTES, TEMPLATE_CGROUPS };
+
+/* What is fixed when a cell is made. */
+struct cell_terms {
+    uint64_t disk_bytes;
+    uint32_t processes;
+    bool sampled; /* there is no cgroup */
+    bool explain;
+    bool fresh;
+    bool pausable;
+};
+
+struct note {
+    uint32_t type;
+    uint32_t cell;
+    struct cell_terms terms;
+    int32_t pid;
+    int32_t wait_status;
+    uint64_t cpu_us;
+    struct error error; /* sent only with NOTE_FAILED */
+};
+
+int note_send(int socket_fd, const struct note *note, const struct fds *fds);
+void note_send_failure(int socket_fd, uint32_t cell, const struct error *err);
+/* Returns 1, 0 at the end, or -1. */
+int note_receive(int socket_fd, struct note *note, struct fds *fds);
+
+/* Blocks SIGCHLD, and returns a descriptor for note_await(). */
+int note_watch_children(void);
+/*
+ * The loop of a process that makes cells: waits for the supervisor's next note, and meanwhile reaps and
+ * reports children. False when the supervisor has gone.
+ */
+bool note_await(int socket_fd, int children_fd, struct note *note, struct fds *fds);

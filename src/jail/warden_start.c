@@ -1,0 +1,131 @@
+#include "base/cleanup.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "jail/cgroup.h"
+#include "jail/init.h"
+#include "jail/layout.h"
+#include "jail/mounts.h"
+#include "jail/remedy.h"
+#include "jail/rlimits.h"
+#include "jail/root.h"
+#include "jail/warden.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define PLAN_MAX_BYTES ((size_t)64 << 20)
+
+struct start {
+    struct record plan;
+    struct identity host;
+    struct sources sources;
+};
+
+/* The change of user clears "dumpable", without which an init could not write its own uid_map. */
+static int become_guest_user(void)
+{
+    if (setresgid(GUEST_ID, GUEST_ID, GUEST_ID) < 0 || setresuid(GUEST_ID, GUEST_ID, GUEST_ID) < 0)
+        return -1;
+    return prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+}
+
+static int set_up_inside(struct start *start, struct error *err)
+{
+    /* Until the user changes, we may still pass through the caller's private folders. */
+    if (root_open_sources(start->plan, &start->sources, NULL, err) < 0)
+        return -1;
+    if (become_guest_user() < 0 || sethostname(GUEST_HOSTNAME, strlen(GUEST_HOSTNAME)) < 0 ||
+        setdomainname("", 0) < 0 || rlimits_forbid_cores() < 0) {
+        error_errno(err, ERROR_UNAVAILABLE, "cannot become the guest's user");
+        return remedy_for_namespaces(err);
+    }
+    return root_enter(start->plan, &start->sources, err);
+}
+
+static _Noreturn void run_inside(struct start *start, int mapped_fd)
+{
+    struct error err;
+    char go;
+    if (file_read_exactly(mapped_fd, &go, 1) < 0)
+        _exit(1);
+    close(mapped_fd);
+    if (set_up_inside(start, &err) < 0)
+        note_send_failure(WARDEN_NOTES_FD, 0, &err);
+    else
+        warden_serve(start->plan);
+    _exit(0);
+}
+
+/* Root opens the paths out here, where it can pass through other users' homes and lend private folders. */
+static int prepare_as_root(struct start *start, struct error *err)
+{
+    if (setgroups(0, NULL) < 0 && getgroups(0, NULL) != 0)
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot leave root's groups");
+    AUTO_CLOSE int probe_fd = mounts_clone("/dev/null");
+    return probe_fd < 0 ? 0 : root_open_sources(start->plan, &start->sources, &start->host, err);
+}
+
+/* Returns the warden's pidfd. */
+static int start_warden(struct start *start, struct error *err)
+{
+    int mapped[2];
+    if (identity_choose(&start->host, err) < 0 || (start->host.uid != geteuid() && prepare_as_root(start, err) < 0))
+        return -1;
+    if (pipe2(mapped, O_CLOEXEC) < 0)
+        return error_errno(err, ERROR_SANDBOX, "cannot make a pipe");
+    AUTO_CLOSE int mapped_fd = mapped[1];
+    pid_t pid = process_clone(NAMESPACE_FLAGS);
+    if (pid == 0) {
+        fd_close(&mapped_fd);
+        run_inside(start, mapped[0]);
+    }
+    if (pid < 0 || identity_map(pid, (struct identity){ GUEST_ID, GUEST_ID }, start->host) < 0) {
+        error_errno(err, ERROR_UNAVAILABLE, "cannot make a user namespace");
+        return remedy_for_namespaces(err);
+    }
+    struct fds warden = { { process_open(pid) }, 1 };
+    if (fds_valid(&warden) < 0 || note_send(WARDEN_NOTES_FD, &(struct note){ .type = NOTE_WARDEN }, &warden) < 0 ||
+        file_write_all(mapped_fd, "", 1) < 0)
+        return error_errno(err, ERROR_SANDBOX, "cannot hand over the warden");
+    return warden.fd[0];
+}
+
+/* The warden ends by itself when the supervisor does, but a guest frozen by cgroup v1 dies only when thawed. */
+static void watch(int supervisor_fd, int warden_fd, const char *cgroup_parent)
+{
+    struct pollfd ends[] = { { supervisor_fd, POLLIN, 0 }, { warden_fd, POLLIN, 0 } };
+    TEMP_FAILURE_RETRY(poll(ends, 2, -1));
+    if (ends[0].revents) {
+        process_signal(warden_fd, SIGKILL);
+        cgroup_sweep(cgroup_parent);
+    }
+    wait(NULL);
+    if (poll(ends, 1, 0) > 0)
+        cgroup_sweep(cgroup_parent);
+}
+
+int warden_main(int argc, char **argv)
+{
+    AUTO_BUFFER struct buffer plan = { 0 };
+    struct start start = { 0 };
+    struct error err;
+    (void)argc, (void)argv;
+    prctl(PR_SET_NAME, "hutch-warden", 0, 0, 0);
+    if (buffer_read_all(&plan, WARDEN_PLAN_FD, PLAN_MAX_BYTES) < 0 || close(WARDEN_PLAN_FD) < 0)
+        return 1;
+    start.plan = record_of(&plan);
+    pid_t supervisor = getppid();
+    int warden_fd = start_warden(&start, &err);
+    if (warden_fd < 0) {
+        note_send_failure(WARDEN_NOTES_FD, 0, &err);
+        return 1;
+    }
+    if (fds_arrange(&warden_fd, &(int){ 0 }, 1) < 0)
+        return 1;
+    watch(process_open(supervisor), 0, record_text(start.plan, "cgroup_parent"));
+    return 0;
+}

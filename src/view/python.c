@@ -1,0 +1,104 @@
+/* Python's part of the guest's root: the interpreter, the packages it may have, and our agent. */
+#include "base/cleanup.h"
+#include "jail/layout.h"
+#include "view/embedded.h"
+#include "view/rootfs.h"
+#include "view/view.h"
+
+#define VENV_PYTHON GUEST_PREFIX "/bin/python"
+
+static void show_installation(struct view *view)
+{
+    static const char *const parts[] = { "lib", "lib64", "share/zoneinfo", "ssl/cert.pem" };
+    char path[PATH_MAX];
+    view_show(view, view->interpreter.executable);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (text_format(path, sizeof path, "%s/%s", view->interpreter.prefix, parts[i]) == 0)
+            view_show(view, path);
+}
+
+/* Where the base interpreter looks for packages. Distributions add /usr/local, and Debian a shared folder. */
+static void find_base_packages(const struct view *view, struct strings *folders)
+{
+    const struct interpreter *python = &view->interpreter;
+    char pattern[96];
+    text_format(pattern, sizeof pattern, "{lib,lib64}/{%s,python3}/{site,dist}-packages", python->name);
+    rootfs_glob(view->root, python->prefix, pattern, folders);
+    if (text_equal(python->prefix, "/usr"))
+        rootfs_glob(view->root, "/usr/local", pattern, folders);
+}
+
+/* Installed packages, of any interpreter, lie inside the library folders that are shown. */
+static void hide_packages(struct view *view, const struct strings *wanted)
+{
+    AUTO_STRINGS struct strings all = { 0 };
+    const char *const prefixes[] = { "/usr", view->interpreter.prefix, "/usr/local" };
+    for (size_t i = 0; i < (*view->root ? 3 : 2); i++)
+        rootfs_glob(view->root, prefixes[i], "{lib,lib64}/python*/{site,dist}-packages", &all);
+    view->plan.failed |= all.failed;
+    for (size_t i = 0; i < all.count; i++)
+        for (size_t j = 0; j < view->shown.count && !strings_has(wanted, all.items[i]); j++)
+            if (path_within(all.items[i], view->shown.items[j])) {
+                record_add_text(&view->plan, "hide", all.items[i]);
+                break;
+            }
+}
+
+/* A virtual environment is how a subprocess, too, finds the packages. */
+static void make_venv(struct view *view, const char *packages, bool sees_base)
+{
+    AUTO_BUFFER struct buffer config = { 0 };
+    char home[PATH_MAX], target[PATH_MAX];
+    text_format(home, sizeof home, "%s", view->interpreter.executable);
+    path_cut_last(home);
+    buffer_printf(&config, "home = %s\ninclude-system-site-packages = %s\n", home, sees_base ? "true" : "false");
+    view_add(view, "file", GUEST_PREFIX "/pyvenv.cfg", buffer_text(&config));
+    text_format(target, sizeof target, GUEST_PREFIX "/lib/%s/site-packages", view->interpreter.name);
+    view_bind(view, packages, target);
+}
+
+/* Returns true if the packages need the made-up virtual environment. */
+static bool add_packages(struct view *view, bool site_packages)
+{
+    const struct interpreter *python = &view->interpreter;
+    AUTO_STRINGS struct strings base = { 0 };
+    char real[PATH_MAX], source[PATH_MAX] = "";
+    bool sees_base = site_packages && (!*python->venv_packages || python->venv_sees_base);
+    if (sees_base)
+        find_base_packages(view, &base);
+    for (size_t i = 0; i < base.count; i++)
+        view_show(view, base.items[i]);
+    hide_packages(view, &base);
+    if (view->image)
+        text_format(source, sizeof source, "%s/site-packages", view->image->folder);
+    else if (site_packages && *python->venv_packages && rootfs_resolve(view->root, python->venv_packages, real) == 0)
+        text_format(source, sizeof source, "%s%s", view->root, real);
+    if (*source)
+        make_venv(view, source, sees_base);
+    return *source;
+}
+
+static void add_agent(struct view *view)
+{
+    char path[PATH_MAX];
+    for (const struct embedded_file *file = embedded_files; file->path; file++) {
+        text_format(path, sizeof path, GUEST_AGENT "/%s", file->path);
+        record_add_pair(&view->plan, "file", path, file->data, file->size);
+    }
+    if (view->image && text_format(path, sizeof path, "%s/home", view->image->folder) == 0 && access(path, F_OK) == 0)
+        view_bind(view, path, GUEST_PREFIX "/home");
+}
+
+void view_add_python(struct view *view, const struct options *options)
+{
+    show_installation(view);
+    bool in_venv = add_packages(view, options->site_packages);
+    view_add(view, "link", VENV_PYTHON, view->interpreter.executable);
+    view_add(view, "link", VENV_PYTHON "3", view->interpreter.executable);
+    add_agent(view);
+    strings_add(&view->command, in_venv ? VENV_PYTHON : view->interpreter.executable);
+    strings_add(&view->command, GUEST_AGENT "/boot.py");
+    if (view->image)
+        strings_extend(&view->command, &view->image->preload);
+    strings_extend(&view->command, &options->preload);
+}

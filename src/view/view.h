@@ -1,0 +1,35 @@
+/* Everything that a Sandbox's guests see: their files, their command and their variables. */
+#pragma once
+
+#include "options/options.h"
+#include "view/image.h"
+#include "view/interpreter.h"
+
+struct view {
+    char root[PATH_MAX]; /* as in view/rootfs.h */
+    struct interpreter interpreter;
+    struct image *image;    /* or NULL */
+    struct buffer plan;     /* see jail/plan.h */
+    struct strings shown;   /* the guest paths of the plan's binds */
+    struct strings carried; /* its `carry` fields */
+    struct strings command; /* starts the agent, which first imports the preloads */
+    struct strings layers;  /* those that the command adds to the cell's own */
+};
+
+/* `default_python` may be NULL. Call view_free() whether or not this fails. */
+int view_build(struct view *view, const struct options *options, const char *default_python, struct error *err);
+void view_free(struct view *view);
+
+/* A guest's variables: our defaults for a share of `cpus_milli`, then the Sandbox's own. */
+void view_variables(const struct options *options, uint64_t cpus_milli, struct strings *variables);
+
+/* Adds to the plan. `source` is a path on the host. */
+void view_bind(struct view *view, const char *source, const char *target);
+void view_add(struct view *view, const char *kind, const char *target, const char *detail);
+
+/* The parts of view_build(), each in a file of its own. */
+void view_add_system(struct view *view);
+void view_add_python(struct view *view, const struct options *options);
+int view_add_mounts(struct view *view, const struct strings *mounts, struct error *err);
+/* Shows a path of `view->root` at the same place, if it exists and is not shown yet. */
+void view_show(struct view *view, const char *path);

@@ -73,6 +73,20 @@ int file_make_parents(const char *path)
     return 0;
 }
 
+int file_open_parent(int top_fd, const char **path, bool make_folders)
+{
+    int fd = fcntl(top_fd, F_DUPFD_CLOEXEC, 0);
+    for (size_t size; fd >= 0 && (*path)[size = strcspn(*path, "/")]; *path += size + 1) {
+        AUTO_CLOSE int above_fd = fd;
+        char name[NAME_MAX + 1];
+        text_format(name, sizeof name, "%.*s", (int)size, *path);
+        if (make_folders && mkdirat(above_fd, name, 0755) < 0 && errno != EEXIST)
+            return -1;
+        fd = openat(above_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return fd;
+}
+
 DIR *file_list_at(int dir_fd, const char *path)
 {
     AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

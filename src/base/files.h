@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -21,6 +22,11 @@ uint64_t file_field(const char *text, const char *key, uint64_t fallback);
 
 /* Makes the folders above a trusted `path`. */
 int file_make_parents(const char *path);
+/*
+ * The one way down an untrusted relative path, which has no "..": follows no link. Returns the folder that
+ * holds the last name, and moves `*path` on to that name.
+ */
+int file_open_parent(int top_fd, const char **path, bool make_folders);
 /* Lists a folder; the last component of `path` is not followed if it is a link. */
 DIR *file_list_at(int dir_fd, const char *path);
 /* The next entry that is not "." or "..". */

@@ -66,6 +66,15 @@ static void on_refused_call(evutil_socket_t fd, short what, void *context)
         cell->handlers->refused_call(cell->user, name);
 }
 
+/* What preloads and the agent's rehearsal printed is no part of any run. */
+static void discard_output(const struct cell *cell)
+{
+    char chunk[16 * 1024];
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
+        for (int i = 0; i < 64 && read(cell->stream_fd[stream], chunk, sizeof chunk) == sizeof chunk; i++)
+            continue;
+}
+
 static void become_ready(struct cell *cell, const struct frame *frame)
 {
     char version[32];
@@ -84,6 +93,7 @@ static void become_ready(struct cell *cell, const struct frame *frame)
     }
     if (cell->terms.sampled)
         census_start(&cell->census, cell->proc_fd, cell->workspace_fd, !cell->terms.fresh);
+    discard_output(cell);
     event_del(cell->timer);
     cell->state = CELL_READY;
     pool_cell_ready(cell->pool, version);

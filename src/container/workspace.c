@@ -67,26 +67,11 @@ void workspace_stamp(struct workspace *workspace, int fd, struct stat *file)
         file->st_mtim = times[1];
 }
 
-/* Returns the folder that holds `path`, and moves `*path` on to the last name. */
-static int open_parent(int workspace_fd, const char **path, bool make)
-{
-    int fd = fcntl(workspace_fd, F_DUPFD_CLOEXEC, 0);
-    for (size_t size; fd >= 0 && (*path)[size = strcspn(*path, "/")]; *path += size + 1) {
-        AUTO_CLOSE int above_fd = fd;
-        char name[NAME_MAX + 1];
-        text_format(name, sizeof name, "%.*s", (int)size, *path);
-        if (make && mkdirat(above_fd, name, 0755) < 0 && errno != EEXIST)
-            return -1;
-        fd = openat(above_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    }
-    return fd;
-}
-
 /* A replacement is renamed into place, so that a full disk does not cost the old file. */
 static int write_file(struct workspace *workspace, const char *path, const struct field *content, bool replace,
                       struct stat *file)
 {
-    AUTO_CLOSE int dir_fd = open_parent(workspace->fd, &path, true);
+    AUTO_CLOSE int dir_fd = file_open_parent(workspace->fd, &path, true);
     const char *name = replace ? PARTIAL_NAME : path;
     AUTO_CLOSE int fd = dir_fd < 0 ? -1 : openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0)
@@ -155,7 +140,7 @@ int workspace_read(const struct workspace *workspace, const char *path, struct j
 {
     const char *name = path;
     struct stat top, file;
-    AUTO_CLOSE int dir_fd = open_parent(workspace->fd, &name, false);
+    AUTO_CLOSE int dir_fd = file_open_parent(workspace->fd, &name, false);
     AUTO_CLOSE int fd = dir_fd < 0 ? -1 : workspace_open_file(dir_fd, name, &file);
     if (fd < 0 && errno == ENOENT)
         return error_set(err, ERROR_NO_SUCH_FILE, "there is no file \"%.200s\" in the workspace", path);

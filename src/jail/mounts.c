@@ -64,7 +64,7 @@ int mounts_lend(int tree_fd, struct identity guest)
     if (mapping_fd < 0)
         return -1;
     return set_attributes(tree_fd,
-                          (struct mount_attr){ .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)mapping_fd });
+                          (struct mount_attr){ .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)mapping_fd });
 }
 
 int mounts_make_target(int like_fd, const char *target)

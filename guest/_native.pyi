@@ -1,0 +1,26 @@
+"""The agent's native helper, built from native/."""
+
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, NoReturn
+
+def serve(*files: tuple[int, bool]) -> None:
+    """Be the template. Returns only in a new, confined cell, which keeps `files`: (descriptor, reopen it?)."""
+
+def make_private(start: int, size: int) -> int:
+    """Replace a shared mapping with a private copy. Returns 0 if that failed."""
+
+def drive(send: Callable[[Any], Any], *ignored: object) -> NoReturn:
+    """Call each (function, arguments) that a generator yields, and send it (result, exception)."""
+
+def compile(source: bytes, filename: str) -> CodeType:
+    """As the built-in, which would first spend a millisecond making the `ast` types."""
+
+def prepare_exit() -> None: ...
+def leave(code: int) -> NoReturn:
+    """Tell the supervisor the exit code, and exit without finalising the interpreter."""
+
+def attach_stdout(write: Callable[[bytes], int], flush: Callable[[], None]) -> None: ...
+def detach_stdout() -> None: ...
+def write(data: bytes) -> int: ...
+def flush() -> None: ...

@@ -1,0 +1,109 @@
+"""An uncaught exception: printed as Python prints it, and described for the result."""
+
+import io
+import sys
+
+from . import channel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .program import Steps
+
+_MESSAGE_MAX_CHARS = 8_000
+_TRACEBACK_MAX_CHARS = 30_000
+_ENOSPC = 28
+
+
+def exit_code(leaving: SystemExit) -> int:
+    if leaving.code is None or isinstance(leaving.code, int):
+        return (leaving.code or 0) & 0xFF
+    print_error(f"{_text_of(leaving.code)}\n")
+    return 1
+
+
+def print_error(text: str) -> None:
+    try:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+    except Exception:
+        pass  # as Python does, when the program has closed or replaced the stream
+
+
+def _drop_our_frames(error: BaseException) -> None:
+    """They are there when a tool or `display` raised, or an interrupt arrived."""
+    first = previous = None
+    entry = error.__traceback__
+    while entry is not None:
+        if entry.tb_frame.f_globals.get("__package__") != __package__:
+            if previous is None:
+                first = entry
+            else:
+                previous.tb_next = entry
+            previous = entry
+        entry = entry.tb_next
+    if previous is not None:
+        previous.tb_next = None
+    error.__traceback__ = first
+
+
+def _format(error: BaseException) -> "Steps[str]":
+    stderr, captured = getattr(sys, "stderr", None), io.StringIO()
+    sys.stderr = captured
+    yield sys.__excepthook__, (type(error), error, error.__traceback__)
+    sys.stderr = stderr
+    return captured.getvalue()
+
+
+def show(error: BaseException) -> "Steps[tuple[str, SystemExit | None]]":
+    """Give the error to `sys.excepthook`. Returns its traceback, and the hook's own exit, if it asked for one."""
+    _drop_our_frames(error)
+    text = yield from _format(error)
+    hook = getattr(sys, "excepthook", sys.__excepthook__)
+    if isinstance(error, SystemExit):
+        return text, None
+    if hook is sys.__excepthook__:
+        print_error(text)
+        return text, None
+    failure = (yield hook, (type(error), error, error.__traceback__))[1]
+    if failure is None or isinstance(failure, SystemExit):
+        return text, failure
+    failure_text = yield from _format(failure)
+    print_error(f"Error in sys.excepthook:\n{failure_text}\nOriginal exception was:\n{text}")
+    return text, None
+
+
+def _text_of(thing: object) -> str:
+    try:
+        return str(thing)
+    except Exception:
+        return "<str() failed>"
+
+
+def _field(name: bytes, text: str, max_chars: int) -> bytes:
+    if len(text) > max_chars:
+        text = f"{text[: max_chars // 2]}\n[...]\n{text[-max_chars // 2 :]}"
+    return channel.field(name, text.encode("utf-8", "backslashreplace"))
+
+
+def _limit_met(error: BaseException) -> int | None:
+    """A refusal by the kernel can come and go between two of the supervisor's looks."""
+    if isinstance(error, OSError) and error.errno == _ENOSPC:
+        return channel.LIMIT_DISK
+    if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):
+        return channel.LIMIT_PROCESSES
+    return None
+
+
+def report(error: BaseException, text: str) -> None:
+    record = (
+        _field(b"type", type(error).__name__, 200)
+        + _field(b"message", _text_of(error), _MESSAGE_MAX_CHARS)
+        + _field(b"traceback", text, _TRACEBACK_MAX_CHARS)
+    )
+    limit = _limit_met(error)
+    try:
+        channel.send(channel.EXCEPTION, record)
+        if limit is not None:
+            channel.send(channel.MET, bytes([limit]))
+    except OSError:
+        pass  # the program closed the socket; its exit code still tells

@@ -1,0 +1,35 @@
+# The helper is loaded by whatever interpreter the user has, perhaps on musl or an older glibc, so it
+# takes neither sanitizers nor fortified calls.
+native_helper = shared_module(
+  '_native',
+  files('native/module.c', 'native/shared.c', 'native/stdout.c', 'native/template.c'),
+  confinement_sources,
+  name_prefix: '',
+  include_directories: [includes, include_directories('.')],
+  c_args: ['-U_FORTIFY_SOURCE', '-ffunction-sections', '-fdata-sections'],
+  link_args: ['-Wl,--gc-sections', '-s'],
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['b_sanitize=none'],
+)
+
+guest_files = files(
+  '__init__.py',
+  'agent.py',
+  'boot.py',
+  'channel.py',
+  'display.py',
+  'errors.py',
+  'host.py',
+  'preload.py',
+  'program.py',
+  'session.py',
+  'template.py',
+  'values.py',
+)
+
+sources += custom_target(
+  'embedded',
+  input: [guest_files, native_helper],
+  output: 'embedded.c',
+  command: [python, files('embed.py'), '@OUTPUT@', meson.current_source_dir(), '@INPUT@'],
+)

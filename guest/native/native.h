@@ -1,0 +1,13 @@
+/* The functions of the `_native` module; guest/_native.pyi describes them. */
+#pragma once
+
+#include "native/python.h"
+
+PyObject *template_serve(PyObject *module, PyObject *files);
+PyObject *shared_make_private(PyObject *module, PyObject *arguments);
+PyObject *stdout_attach(PyObject *module, PyObject *arguments);
+PyObject *stdout_detach(PyObject *module, PyObject *unused);
+PyObject *stdout_write(PyObject *module, PyObject *data);
+PyObject *stdout_flush(PyObject *module, PyObject *unused);
+
+__attribute__((visibility("default"))) PyObject *PyInit__native(void);

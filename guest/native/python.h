@@ -1,0 +1,63 @@
+/*
+ * The few names of CPython's stable ABI that the helper uses. They are declared here so that building needs
+ * no interpreter's headers, and one build loads in every version, with or without a GIL.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+typedef struct python_object PyObject;
+typedef PyObject *(*PyCFunction)(PyObject *self, PyObject *argument);
+
+enum { METH_VARARGS = 1, METH_NOARGS = 4, METH_O = 8, PY_FILE_INPUT = 257, PY_MOD_GIL = 4 };
+
+struct python_method {
+    const char *name;
+    PyCFunction function;
+    int flags;
+    const char *doc;
+};
+
+struct python_slot {
+    int kind;
+    void *value;
+};
+
+/* A PyModuleDef after its object header, whose size depends on the build. */
+struct python_module {
+    void *init;
+    ssize_t index;
+    void *copy;
+    const char *name, *doc;
+    ssize_t state_size;
+    const struct python_method *methods;
+    const struct python_slot *slots;
+    void *traverse, *clear, *free;
+};
+
+PyObject *PyModuleDef_Init(void *definition);
+const char *Py_GetVersion(void);
+PyObject *Py_BuildValue(const char *format, ...);
+int PyArg_ParseTuple(PyObject *arguments, const char *format, ...);
+void Py_IncRef(PyObject *object);
+void Py_DecRef(PyObject *object);
+PyObject *PyObject_CallObject(PyObject *callable, PyObject *arguments);
+PyObject *PyObject_CallFunctionObjArgs(PyObject *callable, ...);
+PyObject *PyTuple_GetItem(PyObject *tuple, ssize_t index);
+PyObject *PyLong_FromSsize_t(ssize_t number);
+long PyLong_AsLong(PyObject *number);
+PyObject *PyBytes_FromStringAndSize(const char *bytes, ssize_t size);
+int PyBytes_AsStringAndSize(PyObject *object, char **bytes, ssize_t *size);
+PyObject *Py_CompileString(const char *source, const char *filename, int start);
+void PyErr_Clear(void);
+void PyErr_Fetch(PyObject **type, PyObject **value, PyObject **traceback);
+void PyErr_NormalizeException(PyObject **type, PyObject **value, PyObject **traceback);
+int PyException_SetTraceback(PyObject *exception, PyObject *traceback);
+void PyOS_BeforeFork(void);
+void PyOS_AfterFork_Parent(void);
+void PyOS_AfterFork_Child(void);
+
+static inline PyObject *python_none(void)
+{
+    return Py_BuildValue("");
+}

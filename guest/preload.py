@@ -1,0 +1,95 @@
+"""Preloaded modules, and what keeps the cells that inherit them apart."""
+
+import gc
+import os
+import stat
+import sys
+
+from . import _native, channel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_ST_RDONLY = 1
+
+
+def load(names: list[str]) -> frozenset[str]:
+    """Returns the top-level names that a plain interpreter would not have had loaded."""
+    before = set(sys.modules)
+    for name in names:
+        try:
+            __import__(name)
+        except Exception as error:
+            sys.exit(f"preload: cannot import {name}: {type(error).__name__}: {error}")
+    return frozenset(name for name in sys.modules if "." not in name) - before - set(sys.builtin_module_names)
+
+
+def yield_to(folder: str, preloaded: frozenset[str]) -> None:
+    """Forget the preloaded modules that a file beside the program would hide under plain Python."""
+    for entry in os.listdir(folder):
+        name = entry.removesuffix(".py")
+        if name in preloaded and (name != entry or os.path.exists(f"{folder}/{name}/__init__.py")):
+            for loaded in [each for each in sys.modules if each.partition(".")[0] == name]:
+                del sys.modules[loaded]
+
+
+def prepare_to_fork() -> "tuple[list[tuple[int, bool]], list[Any]]":
+    """Returns the open files, as `_native.serve` takes them, and the generators for `reseed`."""
+    threading = sys.modules.get("threading")
+    if threading and threading.active_count() > 1:
+        sys.exit("preload: a module started a thread, which a fork would lose; leave it out, or set fresh")
+    _unshare_memory()
+    gc.unfreeze()
+    gc.collect()
+    return _open_files(), _generators()
+
+
+def _is_read_only(path: str) -> bool:
+    try:
+        return bool(os.statvfs(path).f_flag & _ST_RDONLY) and stat.S_ISREG(os.stat(path).st_mode)
+    except OSError:
+        return False
+
+
+def _unshare_memory() -> None:
+    """Memory that stayed shared across the fork would let one run write to the next."""
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        mappings = [line.split(maxsplit=5) for line in maps]
+    for span, permissions, *rest in mappings:
+        if permissions.endswith("s") and not _is_read_only(rest[-1].rstrip("\n")):
+            start, end = (int(address, 16) for address in span.split("-"))
+            if not _native.make_private(start, end - start):
+                sys.exit("preload: a module holds shared memory; leave it out, or set fresh")
+
+
+def _open_files() -> list[tuple[int, bool]]:
+    paths = {int(name): f"/proc/self/fd/{name}" for name in os.listdir("/proc/self/fd")}
+    return [
+        (fd, _is_read_only(path) or os.readlink(path) == "/dev/urandom")
+        for fd, path in sorted(paths.items())
+        if 2 < fd < channel.NOTES_FD and os.path.exists(path)
+    ]
+
+
+def _generators() -> "list[Any]":
+    kinds = [sys.modules["random"].Random] if "random" in sys.modules else []
+    if numpy_random := sys.modules.get("numpy.random"):
+        kinds += [numpy_random.RandomState, numpy_random.Generator]
+    found = [thing for thing in gc.get_objects() if issubclass(type(thing), tuple(kinds))]
+    # The `random` module reseeds its own at every fork.
+    return [each for each in found if each is not getattr(sys.modules.get("random"), "_inst", None)]
+
+
+def reseed(generators: "list[Any]") -> None:
+    for generator in generators:
+        if hasattr(generator, "seed"):
+            generator.seed()
+        else:
+            generator.bit_generator.state = type(generator.bit_generator)().state
+    if "_ssl" in sys.modules:
+        sys.modules["_ssl"].RAND_add(os.urandom(32), 32.0)
+    if "torch" in sys.modules:
+        sys.modules["torch"].seed()
+    if "multiprocessing.process" in sys.modules:
+        sys.modules["multiprocessing.process"].current_process().authkey = os.urandom(32)

@@ -1,0 +1,41 @@
+"""What only a template does: get into a state that is safe and cheap to fork, and fork."""
+
+import gc
+import sys
+
+from . import _native, channel, errors, program  # noqa: F401 - `errors` is loaded once for all cells
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .program import Steps
+
+_REHEARSAL = channel.field(b"filename", b"main.py") + channel.field(b"code", b"x = [1 + 1, 'a']\nprint(x[0])\n")
+
+
+def serve(job: program.Program, has_preloads: bool) -> "Steps[None]":
+    """Returns only in a cell."""
+    # The interpreter specialises code that has run a few times, which cells then need not write to.
+    for _ in range(10):
+        yield from rehearse(job)
+    files: list[tuple[int, bool]] = []
+    if has_preloads:
+        from . import preload
+
+        files, generators = preload.prepare_to_fork()
+    program.flush_streams()
+    gc.freeze()
+    _native.serve(*files)
+    if has_preloads:
+        preload.reseed(generators)
+
+
+def rehearse(job: program.Program) -> "Steps[None]":
+    """Go through a tiny job of our own, so that a real one finds the pages it writes already copied."""
+    path, preloaded, job.preloaded = sys.path[:], job.preloaded, frozenset()
+    request = channel.parse(_REHEARSAL)
+    job.adopt(request)
+    yield from job.execute(request)
+    program.flush_streams()
+    gc.freeze()
+    program.finalizers_wait()
+    sys.path[:], job.preloaded = path, preloaded

@@ -1,0 +1,47 @@
+#include "client/launch.h"
+
+#include "base/cleanup.h"
+#include "base/process.h"
+#include "engine/supervisor.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+int supervisor_launch(struct supervisor_process *process, const char *program, struct error *err)
+{
+    char *argv[] = { "hutch", SUPERVISOR_COMMAND, NULL };
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, ERROR_SANDBOX, "cannot make a socket for the supervisor");
+    AUTO_CLOSE int near_fd = ends[0];
+    AUTO_CLOSE int far_fd = ends[1];
+    /* It has nothing to print, and holding our stderr would keep a reader waiting for its clean-up. */
+    struct fds given = { { far_fd, -1, getenv("HUTCH_DEBUG") ? STDERR_FILENO : -1 }, 3 };
+    pid_t pid = process_spawn(program, argv, environ, &given, err);
+    if (pid < 0)
+        return -1;
+    *process = (struct supervisor_process){ pid, fd_take(&near_fd) };
+    return 0;
+}
+
+int supervisor_connect(const struct supervisor_process *process, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, ERROR_SANDBOX, "cannot make a socket for the supervisor");
+    AUTO_CLOSE int near_fd = ends[0];
+    AUTO_FDS struct fds far = { { ends[1] }, 1 };
+    if (fds_send(process->door_fd, "", 1, &far) < 0)
+        return error_errno(err, ERROR_SANDBOX, "the supervisor has gone");
+    return fd_take(&near_fd);
+}
+
+void supervisor_stop(struct supervisor_process *process)
+{
+    /* A child that the application forked may hold the door too. */
+    shutdown(process->door_fd, SHUT_RDWR);
+    fd_close(&process->door_fd);
+    if (process->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(process->pid, NULL, 0));
+    process->pid = 0;
+}

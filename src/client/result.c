@@ -1,0 +1,63 @@
+#include "client/result.h"
+
+#include "wire/text.h"
+
+#include <inttypes.h>
+
+static int take_failure(const struct frame *frame, struct error *err)
+{
+    uint32_t kind = ERROR_SANDBOX;
+    if (frame->header.size < sizeof kind)
+        return error_set(err, ERROR_SANDBOX, "the supervisor failed without saying why");
+    memcpy(&kind, frame->data, sizeof kind);
+    return error_set(err, kind, "%.*s", (int)(frame->header.size - sizeof kind), frame->data + sizeof kind);
+}
+
+static void add_pair(struct buffer *record, const struct frame *frame)
+{
+    struct field pair;
+    if (pair_split(frame->data, frame->header.size, &pair))
+        record_add(record, pair.name, pair.data, pair.size);
+}
+
+static int check_whole(const struct result *result, struct error *err)
+{
+    bool failed = result->out.failed || result->err.failed || result->value.failed || result->displays.failed ||
+                  result->exception.failed || result->files.failed || result->denied.failed;
+    return failed ? error_no_memory(err) : 1;
+}
+
+int result_take(struct result *result, const struct frame *frame, struct error *err)
+{
+    uint32_t type = frame->header.type, size = frame->header.size;
+    if (type == MSG_FAILED)
+        return take_failure(frame, err);
+    if (type == MSG_RESULT && size == sizeof result->outcome)
+        memcpy(&result->outcome, frame->data, size);
+    if (type == MSG_RESULT || type == MSG_DONE)
+        return check_whole(result, err);
+    if (type == MSG_FILE || type == MSG_DENIED)
+        add_pair(type == MSG_FILE ? &result->files : &result->denied, frame);
+    if (type == MSG_DISPLAY && result->displays.size > 0)
+        buffer_add_text(&result->displays, ",");
+    struct buffer *part = type == MSG_STDOUT      ? &result->out
+                          : type == MSG_STDERR    ? &result->err
+                          : type == MSG_VALUE     ? &result->value
+                          : type == MSG_DISPLAY   ? &result->displays
+                          : type == MSG_EXCEPTION ? &result->exception
+                                                  : NULL;
+    if (part)
+        buffer_add(part, frame->data, size);
+    return 0;
+}
+
+void result_free(struct result *result)
+{
+    buffer_free(&result->out);
+    buffer_free(&result->err);
+    buffer_free(&result->value);
+    buffer_free(&result->displays);
+    buffer_free(&result->exception);
+    buffer_free(&result->files);
+    buffer_free(&result->denied);
+}

@@ -1,0 +1,9 @@
+sources += files(
+  'image.c',
+  'interpreter.c',
+  'mounts.c',
+  'python.c',
+  'rootfs.c',
+  'system.c',
+  'view.c',
+)

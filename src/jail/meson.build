@@ -3,6 +3,7 @@ filter_generator = executable(
   files('filter/generate.c', 'filter/rules.c'),
   include_directories: includes,
   dependencies: dependency('libseccomp', version: '>=2.5.3', native: true),
+  c_args: ['-D_GNU_SOURCE'],
   implicit_include_directories: false, # our seccomp.h is not libseccomp's
   override_options: ['b_sanitize=none', 'warning_level=1'],
   native: true,

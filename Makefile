@@ -1,0 +1,90 @@
+# make run       set up, and show hutch at work
+# make test      set up, and run the quick tests; `make test-all` adds the slow ones
+# make lint      the formatters, linters and the type checker; `make format` mends what they can
+# make bench     measure against plain Python, bubblewrap and peers; `make bench ONLY=latency` picks a part
+# make install   the program, libhutch and its header, under PREFIX
+
+PYTHON ?= python3
+PREFIX ?= /usr/local
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+PIP := $(BIN)/uv pip install --quiet --native-tls --compile-bytecode --python $(BIN)/python
+PYTEST := $(BIN)/python -m pytest -q
+
+ALL_LISTS := $(wildcard requirements/*.all.txt)
+TEST_LISTS := $(filter-out $(ALL_LISTS),$(wildcard requirements/*.txt))
+PACKAGE_FILES := $(shell find guest include python src -type f -not -name '*.pyc') meson.build pyproject.toml
+C_FILES = $(shell git ls-files '*.c' '*.h')
+
+.PHONY: run setup setup-test setup-all test test-all lint lint-c lint-python format bench install clean
+.NOTPARALLEL:
+
+run: setup
+	$(BIN)/python examples/tour.py
+
+setup: .venv/installed
+
+.venv/tools: requirements/build.apt requirements/build.txt
+	scripts/install-packages requirements/build.apt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(PIP) -r requirements/build.txt
+	touch $@
+
+.venv/installed: .venv/tools $(PACKAGE_FILES)
+	$(PIP) --no-build-isolation --no-cache --reinstall-package hutch -C build-dir=build/wheel .
+	touch $@
+
+.venv/test: .venv/tools requirements/test.apt $(TEST_LISTS)
+	scripts/install-packages requirements/test.apt
+	$(PIP) $(addprefix -r ,$(TEST_LISTS))
+	touch $@
+
+.venv/all: .venv/test $(wildcard requirements/*.apt) $(ALL_LISTS)
+	scripts/install-packages requirements/*.apt
+	$(PIP) $(addprefix -r ,$(TEST_LISTS) $(ALL_LISTS))
+	touch $@
+
+setup-test: setup .venv/test
+setup-all: setup-test .venv/all
+
+test: setup-test
+	$(PYTEST) -m 'not slow' --save-counts build/counts
+
+test-all: setup-all test
+	$(PYTEST) -m slow --no-skips --add-counts build/counts
+
+build/lint/build.ninja: .venv/all
+	meson setup --reconfigure build/lint -Dwerror=true -Dtests=true >/dev/null
+
+lint: lint-python lint-c
+	shellcheck .ci/run scripts/*
+
+lint-c: build/lint/build.ninja
+	clang-format --dry-run --Werror $(C_FILES)
+	ninja --quiet -C build/lint
+	echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p build/lint 2>/dev/null
+
+lint-python: setup .venv/all
+	ruff format --check .
+	ruff check .
+	mypy python/hutch bench
+	mypy guest
+	mypy examples
+
+format:
+	clang-format -i $(C_FILES)
+	ruff format .
+	ruff check --fix .
+
+bench: setup-all
+	$(BIN)/python -m bench $(ONLY)
+
+install: .venv/tools
+	meson setup --reconfigure build/install --prefix $(PREFIX) >/dev/null
+	meson install -C build/install
+
+clean:
+	rm -rf build .venv
+
+include $(wildcard mk/*.mk)

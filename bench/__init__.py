@@ -1,0 +1,1 @@
+"""Benchmarks. Each public module here has `measure(quick: bool) -> Iterator[Row]`."""

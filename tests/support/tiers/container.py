@@ -1,0 +1,7 @@
+from . import Tier
+
+TIERS = [
+    Tier("container"),
+    Tier("fresh", {"fresh": True}),
+    Tier("sampled", {"cgroup_parent": "none"}),
+]

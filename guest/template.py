@@ -9,7 +9,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .program import Steps
 
-_REHEARSAL = channel.field(b"filename", b"main.py") + channel.field(b"code", b"x = [1 + 1, 'a']\nprint(x[0])\n")
+_REHEARSAL = channel.field(b"filename", b"main.py") + channel.field(
+    b"code", b"x = [1 + 1, 'a']\nprint(x[0])\n"
+)
 
 
 def serve(job: program.Program, has_preloads: bool) -> "Steps[None]":

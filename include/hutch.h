@@ -50,7 +50,8 @@ HUTCH_API hutch_code hutch_options_set(hutch_options *options, const char *name,
 HUTCH_API void hutch_options_free(hutch_options *options);
 
 /* `options` may be NULL for the defaults, and is not kept. */
-HUTCH_API hutch_code hutch_sandbox_open(const hutch_options *options, hutch_sandbox **sandbox, hutch_error *error);
+HUTCH_API hutch_code hutch_sandbox_open(const hutch_options *options, hutch_sandbox **sandbox,
+                                        hutch_error *error);
 /* No run may be under way. */
 HUTCH_API void hutch_sandbox_close(hutch_sandbox *sandbox);
 
@@ -75,7 +76,8 @@ HUTCH_API void hutch_job_interrupt(hutch_job *job); /* raises KeyboardInterrupt 
 HUTCH_API void hutch_job_free(hutch_job *job);
 
 /* Waits for the run to end. */
-HUTCH_API hutch_code hutch_run(hutch_sandbox *sandbox, hutch_job *job, hutch_result **result, hutch_error *error);
+HUTCH_API hutch_code hutch_run(hutch_sandbox *sandbox, hutch_job *job, hutch_result **result,
+                               hutch_error *error);
 
 /* What these return lives as long as the result. A `size` may be NULL; data is followed by a NUL. */
 HUTCH_API const char *hutch_result_status(const hutch_result *result); /* "ok", "timeout" and so on */
@@ -87,7 +89,8 @@ HUTCH_API uint64_t hutch_result_wall_us(const hutch_result *result);
 HUTCH_API uint64_t hutch_result_cpu_us(const hutch_result *result);
 HUTCH_API uint64_t hutch_result_peak_memory_bytes(const hutch_result *result);
 /* Returns the path of file number `index`, or NULL after the last. */
-HUTCH_API const char *hutch_result_file(const hutch_result *result, size_t index, const char **data, size_t *size);
+HUTCH_API const char *hutch_result_file(const hutch_result *result, size_t index, const char **data,
+                                        size_t *size);
 /* The whole result, as docs/results.md describes it. NULL when memory runs out. */
 HUTCH_API const char *hutch_result_json(hutch_result *result);
 HUTCH_API void hutch_result_free(hutch_result *result);

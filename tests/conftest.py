@@ -32,7 +32,10 @@ def pytest_make_collect_report(collector):
 
 def _fail_if_skipped(config, report):
     if report.skipped and config.option.no_skips and DATA_ABSENT not in str(report.longrepr):
-        report.outcome, report.longrepr = "failed", f"skipped, which counts as a failure here: {report.longrepr}"
+        report.outcome, report.longrepr = (
+            "failed",
+            f"skipped, which counts as a failure here: {report.longrepr}",
+        )
     return report
 
 
@@ -45,7 +48,9 @@ def pytest_unconfigure(config):
         counts.update(json.loads(config.option.add_counts.read_text()))
     if config.option.save_counts:
         config.option.save_counts.write_text(json.dumps(counts))
-    print(f"{counts['passed']} passed, {counts['failed'] + counts['error']} failed, {counts['skipped']} skipped")
+    print(
+        f"{counts['passed']} passed, {counts['failed'] + counts['error']} failed, {counts['skipped']} skipped"
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -13,7 +13,9 @@
 #include <unistd.h>
 
 /* The supervisor kills us well within this, unless it no longer listens. */
-enum { EXIT_WAIT_MS = 20 };
+enum {
+    EXIT_WAIT_MS = 20
+};
 
 /* An exit handler takes no argument. */
 static int announced_code = -1;

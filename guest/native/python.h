@@ -9,7 +9,13 @@
 typedef struct python_object PyObject;
 typedef PyObject *(*PyCFunction)(PyObject *self, PyObject *argument);
 
-enum { METH_VARARGS = 1, METH_NOARGS = 4, METH_O = 8, PY_FILE_INPUT = 257, PY_MOD_GIL = 4 };
+enum {
+    METH_VARARGS = 1,
+    METH_NOARGS = 4,
+    METH_O = 8,
+    PY_FILE_INPUT = 257,
+    PY_MOD_GIL = 4
+};
 
 struct python_method {
     const char *name;

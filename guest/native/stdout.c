@@ -9,7 +9,9 @@
 #include <sys/mman.h>
 
 /* Lines go at once, as on a terminal, until a program has printed this many faster than one a millisecond. */
-enum { BURST_LINES = 256 };
+enum {
+    BURST_LINES = 256
+};
 
 /* There is one standard output, and the GIL guards this. */
 static struct {
@@ -56,7 +58,8 @@ static int empty_spool(void)
     uint64_t state = out.spool ? atomic_load(&out.spool->state) : 0;
     if (SPOOL_END(state) == 0)
         return 0;
-    state = atomic_exchange(&out.spool->state, ((state & ~(SPOOL_ONE_ROUND - 1)) + SPOOL_ONE_ROUND) | SPOOL_FLUSHING);
+    state = atomic_exchange(&out.spool->state,
+                            ((state & ~(SPOOL_ONE_ROUND - 1)) + SPOOL_ONE_ROUND) | SPOOL_FLUSHING);
     out.flushes_under_way++;
     PyObject *data = PyBytes_FromStringAndSize(out.spool->data + SPOOL_START(state),
                                                (ssize_t)(SPOOL_END(state) - SPOOL_START(state)));

@@ -9,14 +9,17 @@
 #include <fcntl.h>
 #include <signal.h>
 
-enum { KEPT_MAX = FDS_MAX - 6 };
+enum {
+    KEPT_MAX = FDS_MAX - 6
+};
 
 /* A preload's open file must not give cells a shared offset. Each gets its own, or /dev/null. */
 static void reopen(int fd, bool is_shareable)
 {
     char path[32];
     text_format(path, sizeof path, "/proc/self/fd/%d", fd);
-    AUTO_CLOSE int copy = is_shareable ? open(path, O_RDONLY | O_CLOEXEC) : open("/dev/null", O_RDWR | O_CLOEXEC);
+    AUTO_CLOSE int copy =
+        is_shareable ? open(path, O_RDONLY | O_CLOEXEC) : open("/dev/null", O_RDWR | O_CLOEXEC);
     if (copy >= 0)
         lseek(copy, lseek(fd, 0, SEEK_CUR), SEEK_SET);
     if (copy < 0 || dup3(copy, fd, O_CLOEXEC) < 0)

@@ -136,7 +136,9 @@ class AsyncSandbox:
             self._turns = asyncio.Semaphore(int(self._supervisor.facts["concurrency"]) + 128)
         return self._turns
 
-    async def _ask(self, kind: int, request: _wire.Parts, options: Mapping[str, Any]) -> tuple[Channel, Answer]:
+    async def _ask(
+        self, kind: int, request: _wire.Parts, options: Mapping[str, Any]
+    ) -> tuple[Channel, Answer]:
         channel = self._supervisor.take()
         try:
             channel.socket.setblocking(False)

@@ -190,7 +190,11 @@ def run_request(code: Content, options: Mapping[str, Any]) -> Parts:
 
 
 def call_request(
-    code: Content, name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: Mapping[str, Any]
+    code: Content,
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    options: Mapping[str, Any],
 ) -> Parts:
     record = run_request(code, options)
     add_field(record, "function", content("name", name))

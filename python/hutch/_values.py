@@ -34,7 +34,9 @@ def _text(value: "Any", depth: int) -> str:
     if isinstance(value, str):
         return _quote(value)
     if isinstance(value, int):
-        return int.__repr__(value) if value.bit_length() <= _MAX_PLAIN_INT_BITS else f'{{"$int":"{hex(value)}"}}'
+        return (
+            int.__repr__(value) if value.bit_length() <= _MAX_PLAIN_INT_BITS else f'{{"$int":"{hex(value)}"}}'
+        )
     if isinstance(value, float):
         text = float.__repr__(value)
         return f'{{"$float":"{text}"}}' if text[-1] in "nf" else text

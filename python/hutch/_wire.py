@@ -5,11 +5,25 @@ from collections.abc import Iterator
 
 from ._errors import HutchError, OptionError, SandboxError, SessionEndedError, UnavailableError
 
-OPEN, RUN, SESSION, SNIPPET, WRITE_FILE, READ_FILE, LIST_FILES, TOOL_REPLY, STDIN, INTERRUPT, CANCEL = range(1, 12)
-READY, FAILED, DONE, RESULT, STDOUT, STDERR, DISPLAY, VALUE, EXCEPTION, FILE, DENIED, TOOL_CALL = range(32, 44)
+OPEN, RUN, SESSION, SNIPPET, WRITE_FILE, READ_FILE, LIST_FILES, TOOL_REPLY, STDIN, INTERRUPT, CANCEL = range(
+    1, 12
+)
+READY, FAILED, DONE, RESULT, STDOUT, STDERR, DISPLAY, VALUE, EXCEPTION, FILE, DENIED, TOOL_CALL = range(
+    32, 44
+)
 
 STATUSES = ("ok", "error", "crashed", "timeout", "cpu_limit", "memory_limit", "output_limit", "cancelled")
-LIMITS = ("timeout", "cpu_time", "memory", "processes", "disk", "output", "tool_calls", "tool_size", "lifetime")
+LIMITS = (
+    "timeout",
+    "cpu_time",
+    "memory",
+    "processes",
+    "disk",
+    "output",
+    "tool_calls",
+    "tool_size",
+    "lifetime",
+)
 
 HEADER = struct.Struct("<III")
 OUTCOME = struct.Struct("<B??xiiIQQQ")

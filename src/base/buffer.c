@@ -73,7 +73,9 @@ void buffer_drop_front(struct buffer *buffer, size_t size)
 
 int buffer_read_all(struct buffer *buffer, int fd, size_t max_bytes)
 {
-    enum { CHUNK = 64 * 1024 };
+    enum {
+        CHUNK = 64 * 1024
+    };
     while (buffer->size <= max_bytes) {
         char *room = buffer_reserve(buffer, CHUNK);
         ssize_t got = room ? read(fd, room, CHUNK) : -1;

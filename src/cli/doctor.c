@@ -18,8 +18,9 @@ struct report {
 
 static void add_json(struct buffer *json, const struct probe *probe, const char *fix)
 {
-    buffer_printf(json, "%s{\"name\":\"%s\",\"ok\":%s,\"required\":%s,\"detail\":\"%s\",\"fix\":", json->size ? "," : "",
-                  probe->name, fix ? "false" : "true", probe->required ? "true" : "false", probe->shows);
+    buffer_printf(json, "%s{\"name\":\"%s\",\"ok\":%s,\"required\":%s,\"detail\":\"%s\",\"fix\":",
+                  json->size ? "," : "", probe->name, fix ? "false" : "true",
+                  probe->required ? "true" : "false", probe->shows);
     if (fix)
         text_add_json(json, fix, strlen(fix));
     buffer_add_text(json, fix ? "}" : "null}");
@@ -34,8 +35,8 @@ static void add_finding(struct report *report, const struct probe *probe, const 
     if (report->as_json)
         add_json(&report->json, probe, fix);
     else
-        printf("%s%-6s%s  %-18s %s\n", report->in_colour ? colour : "", word, report->in_colour ? "\033[0m" : "",
-               probe->name, fix ? fix : probe->shows);
+        printf("%s%-6s%s  %-18s %s\n", report->in_colour ? colour : "", word,
+               report->in_colour ? "\033[0m" : "", probe->name, fix ? fix : probe->shows);
     (void)fflush(stdout);
 }
 
@@ -48,7 +49,8 @@ static int try_probe(hutch_sandbox *sandbox, const struct probe *probe, struct e
     probe_describe(probe, job);
     int verdict = client_run(sandbox, job, &result, err);
     if (verdict == 0 && !text_equal(hutch_result_status(result), probe->status ? probe->status : "ok"))
-        verdict = error_set(err, ERROR_UNAVAILABLE, "%s", probe->fix ? probe->fix : "the probe got through; please report this");
+        verdict = error_set(err, ERROR_UNAVAILABLE, "%s",
+                            probe->fix ? probe->fix : "the probe got through; please report this");
     hutch_result_free(result);
     hutch_job_free(job);
     return verdict;
@@ -99,7 +101,8 @@ int doctor_main(int argc, char **argv)
     while ((flag = flags_next(&reader, &err)) >= 0)
         report.as_json = true;
     if (flag == FLAGS_HELP) {
-        printf("usage: hutch doctor [OPTIONS]\n\nTry each layer of the boundary, and each isolation tier, in a real "
+        printf("usage: hutch doctor [OPTIONS]\n\nTry each layer of the boundary, and each isolation tier, in "
+               "a real "
                "run.\nIt exits 1 if the default isolation does not work here.\n\nOptions:\n");
         flags_print_help(doctor_flags, true);
         return 0;

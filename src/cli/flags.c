@@ -61,7 +61,8 @@ int flags_next(struct flag_reader *reader, struct error *err)
             return FLAGS_HELP;
         for (const struct flag *flag = reader->own; flag && flag->help; flag++)
             if (is_named(argument, flag->name, flag->letter))
-                return take_value(reader, flag->placeholder != NULL, err) < 0 ? FLAGS_FAILED : (int)(flag - reader->own);
+                return take_value(reader, flag->placeholder != NULL, err) < 0 ? FLAGS_FAILED
+                                                                              : (int)(flag - reader->own);
         const struct option_spec *spec = reader->options ? find_option(argument) : NULL;
         if (!spec) {
             error_set(err, ERROR_OPTION, "there is no flag %.80s; add --help to see them all", argument);
@@ -97,7 +98,8 @@ void flags_print_help(const struct flag *own, bool with_options)
             printf("\nLimits:\n");
         else if (option_is_limit(spec - 1) && !option_is_limit(spec))
             printf("\nSandbox:\n");
-        print_flag(&(struct flag){ spec->flag, letter_of(spec), spec->placeholder, spec->help }, spec->fallback);
+        print_flag(&(struct flag){ spec->flag, letter_of(spec), spec->placeholder, spec->help },
+                   spec->fallback);
     }
 }
 

@@ -13,7 +13,10 @@ static void write_options(struct record given, struct buffer *json)
         enum option_type type = option_find(field.name)->type;
         buffer_printf(json, "%s[\"%s\",", json->size > 1 ? "," : "", field.name);
         text_add_json(json, field.data, field.size);
-        buffer_printf(json, ",\"%s\"]", type == OPTION_LIST ? "list" : type == OPTION_SWITCH ? "switch" : "text");
+        buffer_printf(json, ",\"%s\"]",
+                      type == OPTION_LIST     ? "list"
+                      : type == OPTION_SWITCH ? "switch"
+                                              : "text");
     }
     buffer_add_text(json, "]");
 }
@@ -27,16 +30,17 @@ static int hand_over(const char *command, struct record given, const struct stri
     install_python(python);
     write_options(given, &json);
     /* Not -m, which would let a hutch.py in the current folder stand in for the package. */
-    const char *const start[] = { python, "-c", "import sys; sys.path[:] = filter(None, sys.path); "
-                                                "from hutch._cli import main; sys.exit(main())",
+    const char *const start[] = { python, "-c",
+                                  "import sys; sys.path[:] = filter(None, sys.path); "
+                                  "from hutch._cli import main; sys.exit(main())",
                                   command, buffer_text(&json) };
     for (size_t i = 0; i < sizeof start / sizeof start[0]; i++)
         strings_add(&argv, start[i]);
     strings_extend(&argv, arguments);
     if (!argv.failed && !json.failed && !arguments->failed)
         execvp(python, argv.items);
-    error_errno(&err, ERROR_UNAVAILABLE, "`hutch %s` needs the hutch Python package, but cannot start %s", command,
-                python);
+    error_errno(&err, ERROR_UNAVAILABLE, "`hutch %s` needs the hutch Python package, but cannot start %s",
+                command, python);
     return flags_report(&err);
 }
 

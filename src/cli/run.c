@@ -10,7 +10,14 @@
 #include <fcntl.h>
 #include <signal.h>
 
-enum { FLAG_CODE, FLAG_MODULE, FLAG_FILE, FLAG_OUT, FLAG_COLLECT, FLAG_JSON };
+enum {
+    FLAG_CODE,
+    FLAG_MODULE,
+    FLAG_FILE,
+    FLAG_OUT,
+    FLAG_COLLECT,
+    FLAG_JSON
+};
 
 const struct flag run_flags[] = {
     [FLAG_CODE] = { NULL, 'c', "CODE", "run this program" },
@@ -34,11 +41,12 @@ static hutch_job *running_job;
 
 static void print_help(void)
 {
-    printf("usage: hutch run [OPTIONS] (FILE | -c CODE | -m MODULE | -) [ARG...]\n\n"
-           "Run a Python program in a sandbox. It exits with the program's code, 128+N for signal N, 124 for a\n"
-           "time limit, 137 for the memory or output limit, and 125 for hutch's own errors.\n\n"
-           "  hutch run --timeout 2 --memory 128m solution.py < input.txt\n"
-           "  hutch run --image data --file sales.csv --out plots report.py\n\nOptions:\n");
+    printf(
+        "usage: hutch run [OPTIONS] (FILE | -c CODE | -m MODULE | -) [ARG...]\n\n"
+        "Run a Python program in a sandbox. It exits with the program's code, 128+N for signal N, 124 for a\n"
+        "time limit, 137 for the memory or output limit, and 125 for hutch's own errors.\n\n"
+        "  hutch run --timeout 2 --memory 128m solution.py < input.txt\n"
+        "  hutch run --image data --file sales.csv --out plots report.py\n\nOptions:\n");
     flags_print_help(run_flags, true);
 }
 
@@ -48,7 +56,11 @@ static int take_flag(struct invocation *call, int flag, const char *value, struc
     call->has_globs |= flag == FLAG_COLLECT;
     call->has_program = flag == FLAG_CODE || flag == FLAG_MODULE;
     if (call->has_program || flag == FLAG_COLLECT)
-        hutch_job_set(call->job, flag == FLAG_CODE ? "code" : flag == FLAG_MODULE ? "module" : "collect", value);
+        hutch_job_set(call->job,
+                      flag == FLAG_CODE     ? "code"
+                      : flag == FLAG_MODULE ? "module"
+                                            : "collect",
+                      value);
     if (flag == FLAG_OUT) {
         fd_close(&call->out_fd);
         return call->out_fd = run_files_open_out(value, err);

@@ -25,8 +25,8 @@ static int add_folder(hutch_job *job, const char *path, const char *name, struct
             return error_errno(err, ERROR_OPTION, "--file: cannot read %s/%s", path, entry->d_name);
         /* An untrusted submission may hold a link to a secret of the host's. */
         if (!S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode))
-            return error_set(err, ERROR_OPTION, "--file: %s is a link or a special file; remove it, or use --mount",
-                             inner_path);
+            return error_set(err, ERROR_OPTION,
+                             "--file: %s is a link or a special file; remove it, or use --mount", inner_path);
         if (add_entry(job, inner_path, inner_name, err) < 0)
             return -1;
     }
@@ -42,7 +42,8 @@ static int add_entry(hutch_job *job, const char *path, const char *name, struct 
         return add_folder(job, path, name, err);
     size_t room = job->record.size < FRAME_MAX_BYTES ? FRAME_MAX_BYTES - job->record.size : 0;
     if (fd < 0 || buffer_read_all(&content, fd, room) < 0)
-        return errno == EFBIG ? error_set(err, ERROR_OPTION, "--file: with %s the files are over 1 GiB; use --mount", path)
+        return errno == EFBIG ? error_set(err, ERROR_OPTION,
+                                          "--file: with %s the files are over 1 GiB; use --mount", path)
                               : error_errno(err, ERROR_OPTION, "--file: cannot read %s", path);
     hutch_job_add_file(job, name, content.data, content.size);
     return 0;
@@ -65,7 +66,8 @@ int run_files_add(hutch_job *job, const char *path, struct error *err)
 
 int run_files_open_out(const char *folder, struct error *err)
 {
-    if (file_make_parents(folder) < 0 || (mkdir(folder, 0777) < 0 && errno != EEXIST) || access(folder, W_OK) < 0)
+    if (file_make_parents(folder) < 0 || (mkdir(folder, 0777) < 0 && errno != EEXIST) ||
+        access(folder, W_OK) < 0)
         return error_errno(err, ERROR_OPTION, "--out: cannot write to %s", folder);
     int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return fd < 0 ? error_errno(err, ERROR_OPTION, "--out: cannot open %s", folder) : fd;
@@ -90,7 +92,8 @@ int run_files_save(const hutch_result *result, int out_fd, struct error *err)
         int cause = errno;
         text_add_printable(&name, result->files[i].name, strnlen(result->files[i].name, 200));
         error_set(err, ERROR_OPTION, "--out: did not save %s: %s", buffer_text(&name),
-                  cause == EEXIST || cause == ENOTDIR ? "something of that name is there already" : strerror(cause));
+                  cause == EEXIST || cause == ENOTDIR ? "something of that name is there already"
+                                                      : strerror(cause));
     }
     if (failures > 1)
         error_append(err, " (nor %zu more)", failures - 1);

@@ -4,7 +4,11 @@
 
 #include <stdio.h>
 
-enum { EXIT_TIME_LIMIT = 124, EXIT_SIGNAL_BASE = 128, EXIT_SPACE_LIMIT = 137 };
+enum {
+    EXIT_TIME_LIMIT = 124,
+    EXIT_SIGNAL_BASE = 128,
+    EXIT_SPACE_LIMIT = 137
+};
 
 int verdict_exit_code(const struct outcome *outcome)
 {
@@ -24,8 +28,8 @@ static void explain_limit(enum limit limit, const struct limits *limits, struct 
         return;
     }
     quantity_format(spec->type, limits_get(limits, spec), amount);
-    buffer_printf(lines, "hutch: the program met its %s limit of %s; raise it with --%s\n", spec->name, amount,
-                  spec->flag);
+    buffer_printf(lines, "hutch: the program met its %s limit of %s; raise it with --%s\n", spec->name,
+                  amount, spec->flag);
 }
 
 static void explain_denials(struct record denied, struct buffer *lines)
@@ -52,7 +56,8 @@ void verdict_explain(const struct result *result, const struct limits *limits)
         if (outcome->limits_hit & 1U << limit)
             explain_limit(limit, limits, &lines);
     if (outcome->truncated && !(outcome->limits_hit & 1U << LIMIT_OUTPUT))
-        buffer_add_text(&lines, "hutch: some files were left out: links, special files, or too many or too large\n");
+        buffer_add_text(&lines,
+                        "hutch: some files were left out: links, special files, or too many or too large\n");
     if (exception && text_equal(exception, "PermissionError") && result->denied.size == 0)
         buffer_add_text(&lines, "hutch: if the sandbox refused a system call, --explain names it\n");
     bool mid_line = result->err.size > 0 && result->err.data[result->err.size - 1] != '\n';

@@ -5,7 +5,9 @@
 
 #include <poll.h>
 
-enum { INPUT_CHUNK_BYTES = 64 * 1024 };
+enum {
+    INPUT_CHUNK_BYTES = 64 * 1024
+};
 
 static const struct record nothing = { 0 };
 
@@ -52,7 +54,8 @@ int client_open(const struct options *options, const char *program, bool single_
     if (!opened)
         return error_no_memory(err);
     *opened = (hutch_sandbox){ .supervisor.door_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER };
-    if (supervisor_launch(&opened->supervisor, program, err) < 0 || greet(opened, options, single_use, err) < 0) {
+    if (supervisor_launch(&opened->supervisor, program, err) < 0 ||
+        greet(opened, options, single_use, err) < 0) {
         hutch_sandbox_close(opened);
         return -1;
     }

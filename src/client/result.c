@@ -22,8 +22,9 @@ static void add_pair(struct buffer *record, const struct frame *frame)
 
 static int check_whole(const struct result *result, struct error *err)
 {
-    bool failed = result->out.failed || result->err.failed || result->value.failed || result->displays.failed ||
-                  result->exception.failed || result->files.failed || result->denied.failed;
+    bool failed = result->out.failed || result->err.failed || result->value.failed ||
+                  result->displays.failed || result->exception.failed || result->files.failed ||
+                  result->denied.failed;
     return failed ? error_no_memory(err) : 1;
 }
 

@@ -37,7 +37,8 @@ static void add_code(struct buffer *json, const char *key, int32_t code)
         buffer_printf(json, "%" PRId32, code);
 }
 
-static void add_stream(struct buffer *json, const char *key, const char *exact_key, const struct buffer *bytes)
+static void add_stream(struct buffer *json, const char *key, const char *exact_key,
+                       const struct buffer *bytes)
 {
     add_key(json, key);
     text_add_json(json, buffer_text(bytes), bytes->size);
@@ -77,8 +78,8 @@ static void add_usage(struct buffer *json, const struct outcome *outcome)
     buffer_printf(json,
                   "{\"wall_ms\":%" PRIu64 ".%03" PRIu64 ",\"cpu_ms\":%" PRIu64 ".%03" PRIu64
                   ",\"peak_memory_bytes\":%" PRIu64 "}",
-                  outcome->wall_us / 1000, outcome->wall_us % 1000, outcome->cpu_us / 1000, outcome->cpu_us % 1000,
-                  outcome->peak_memory_bytes);
+                  outcome->wall_us / 1000, outcome->wall_us % 1000, outcome->cpu_us / 1000,
+                  outcome->cpu_us % 1000, outcome->peak_memory_bytes);
     add_raw(json, "limits_hit", "[");
     for (unsigned limit = 0; limit < LIMIT_COUNT; limit++) {
         if (outcome->limits_hit & 1U << limit) {

@@ -31,8 +31,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     struct cell *cell = context;
     struct error err;
     (void)fd, (void)what;
-    error_set(&err, ERROR_SANDBOX, cell->state == CELL_KILLED ? "a killed guest did not die within 30 seconds"
-                                                              : "the interpreter did not start within 5 minutes");
+    error_set(&err, ERROR_SANDBOX,
+              cell->state == CELL_KILLED ? "a killed guest did not die within 30 seconds"
+                                         : "the interpreter did not start within 5 minutes");
     pool_reset(cell->pool, &err);
 }
 
@@ -200,13 +201,15 @@ static int put_guest_in(struct cell *cell, struct fds *fds, struct error *err)
         return error_errno(err, ERROR_SANDBOX, "cannot open a cell's streams");
     if (!cell->terms.sampled && open_cgroup(cell, fds, err) < 0)
         return -1;
-    return nursery_send(cell->pool->nursery, cell->terms.fresh ? MAKER_WARDEN : MAKER_TEMPLATE, &note, fds, err);
+    return nursery_send(cell->pool->nursery, cell->terms.fresh ? MAKER_WARDEN : MAKER_TEMPLATE, &note, fds,
+                        err);
 }
 
 static int listen_for_refusals(struct cell *cell, struct fds *fds, struct error *err)
 {
     cell->listener_fd = fds->count == 1 ? fd_take(&fds->fd[0]) : -1;
-    cell->listener = event_new(cell->pool->events, cell->listener_fd, EV_READ | EV_PERSIST, on_refused_call, cell);
+    cell->listener =
+        event_new(cell->pool->events, cell->listener_fd, EV_READ | EV_PERSIST, on_refused_call, cell);
     if (cell->listener_fd < 0 || !cell->listener || event_add(cell->listener, NULL) < 0)
         return error_set(err, ERROR_SANDBOX, "cannot listen for refused system calls");
     return 0;
@@ -252,8 +255,10 @@ struct cell *cell_new(struct pool *pool, uint32_t id, const struct cell_terms *t
         free(cell);
         return NULL;
     }
-    *cell = (struct cell){ .pool = pool, .id = id, .terms = *terms, .timer = timer, .stream_fd = { -1, -1, -1 } };
-    cell->init_fd = cell->proc_fd = cell->guest_fd = cell->workspace_fd = cell->spool_fd = cell->listener_fd = -1;
+    *cell =
+        (struct cell){ .pool = pool, .id = id, .terms = *terms, .timer = timer, .stream_fd = { -1, -1, -1 } };
+    cell->init_fd = cell->proc_fd = cell->guest_fd = cell->workspace_fd = cell->spool_fd = cell->listener_fd =
+        -1;
     TAILQ_INSERT_TAIL(&pool->cells, cell, in_pool);
     arm(cell, START_TIMEOUT_US);
     return cell;

@@ -8,7 +8,9 @@
 #include <fcntl.h>
 #include <limits.h>
 
-enum { ENTRIES_MAX = 100000 };
+enum {
+    ENTRIES_MAX = 100000
+};
 
 struct walk {
     struct workspace *workspace;
@@ -111,9 +113,12 @@ static void collect_one(struct walk *walk, int dir_fd, const char *name, struct 
     workspace_remember(&walk->seen, walk->path, file, from_host);
 }
 
-bool workspace_collect(struct workspace *workspace, const struct strings *globs, bool settled, struct job *job)
+bool workspace_collect(struct workspace *workspace, const struct strings *globs, bool settled,
+                       struct job *job)
 {
-    struct walk walk = { .workspace = workspace, .job = job, .visit = collect_one, .globs = globs, .settled = settled };
+    struct walk walk = {
+        .workspace = workspace, .job = job, .visit = collect_one, .globs = globs, .settled = settled
+    };
     if (globs->count == 1 && globs->items[0][0] == '\0')
         return true;
     walk_all(&walk);

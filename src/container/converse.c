@@ -27,7 +27,8 @@ void converse_send_request(struct run *run)
         record_add_texts(&record, "env", &variables);
     }
     for (struct field field; record_next(&fields, &field);) {
-        bool has_gone = text_equal(field.name, "file") || (text_equal(field.name, "stdin") && request->type == MSG_RUN);
+        bool has_gone =
+            text_equal(field.name, "file") || (text_equal(field.name, "stdin") && request->type == MSG_RUN);
         if (!has_gone)
             record_add(&record, field.name, field.data, field.size);
     }
@@ -71,7 +72,8 @@ enum admission converse_admit(void *context, const struct frame_header *header)
         return admit_tool_call(run, header);
     if (run->state == RUN_IDLE || run->state == RUN_RETURNED)
         return ADMIT_SKIP;
-    if (header->type == MSG_VALUE && (run->step.has_value || !(run->job->is_session || run->job->request.is_call)))
+    if (header->type == MSG_VALUE &&
+        (run->step.has_value || !(run->job->is_session || run->job->request.is_call)))
         return ADMIT_SKIP;
     if (header->type == MSG_VALUE || header->type == MSG_DISPLAY)
         return streams_charge(&run->streams, header->size) == header->size ? ADMIT_KEEP : ADMIT_SKIP;

@@ -17,7 +17,10 @@
 /* The template holds the preloads, and the page tables of every cell forked from it. */
 #define TEMPLATE_EXTRA_MEMORY_BYTES (UINT64_C(2) << 30)
 #define TEMPLATE_DISK_BYTES (UINT64_C(128) << 20)
-enum { TEMPLATE_PROCESSES = 512, QUOTE_MAX_BYTES = 700 };
+enum {
+    TEMPLATE_PROCESSES = 512,
+    QUOTE_MAX_BYTES = 700
+};
 
 struct nursery {
     struct event_base *events;
@@ -78,7 +81,8 @@ static void explain_end(struct nursery *nursery, enum maker maker, struct error 
             return;
         }
     }
-    error_set(err, ERROR_SANDBOX, maker == MAKER_WARDEN ? "the Sandbox's warden died" : "the template interpreter died");
+    error_set(err, ERROR_SANDBOX,
+              maker == MAKER_WARDEN ? "the Sandbox's warden died" : "the template interpreter died");
     for (int i = 0; nursery->output && i < 8 && read_output(nursery); i++)
         continue;
     nursery_quote(err, &nursery->last_output);
@@ -146,20 +150,22 @@ static int start_warden(struct nursery *nursery, struct record plan, struct erro
     if (notes_fd < 0 || plan_fd < 0 || file_write_all(plan_fd, plan.data, plan.size) < 0 ||
         lseek(plan_fd, 0, SEEK_SET) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot prepare the warden");
-    struct fds given = { { -1, -1, -1, [WARDEN_NOTES_FD] = notes_fd, [WARDEN_PLAN_FD] = plan_fd }, WARDEN_PLAN_FD + 1 };
+    struct fds given = { { -1, -1, -1, [WARDEN_NOTES_FD] = notes_fd, [WARDEN_PLAN_FD] = plan_fd },
+                         WARDEN_PLAN_FD + 1 };
     nursery->starter = process_spawn(PROCESS_SELF, argv, no_variables, &given, err);
     return nursery->starter < 0 ? -1 : 0;
 }
 
-struct nursery *nursery_new(struct event_base *events, struct record plan, const struct nursery_handlers *handlers,
-                            void *context, struct error *err)
+struct nursery *nursery_new(struct event_base *events, struct record plan,
+                            const struct nursery_handlers *handlers, void *context, struct error *err)
 {
     struct nursery *nursery = calloc(1, sizeof *nursery);
     if (!nursery) {
         error_no_memory(err);
         return NULL;
     }
-    *nursery = (struct nursery){ .events = events, .handlers = handlers, .context = context, .warden_fd = -1 };
+    *nursery =
+        (struct nursery){ .events = events, .handlers = handlers, .context = context, .warden_fd = -1 };
     if (start_warden(nursery, plan, err) == 0)
         return nursery;
     nursery_free(nursery);

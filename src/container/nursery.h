@@ -8,7 +8,11 @@
 struct event_base;
 struct nursery;
 
-enum maker { MAKER_WARDEN, MAKER_TEMPLATE, MAKER_COUNT };
+enum maker {
+    MAKER_WARDEN,
+    MAKER_TEMPLATE,
+    MAKER_COUNT
+};
 
 /* A handler may free the nursery. */
 struct nursery_handlers {
@@ -17,8 +21,8 @@ struct nursery_handlers {
     void (*failed)(void *context, const struct error *err);
 };
 
-struct nursery *nursery_new(struct event_base *events, struct record plan, const struct nursery_handlers *handlers,
-                            void *context, struct error *err);
+struct nursery *nursery_new(struct event_base *events, struct record plan,
+                            const struct nursery_handlers *handlers, void *context, struct error *err);
 /* `tree` may be NULL. NOTE_TEMPLATE_READY follows. */
 int nursery_start_template(struct nursery *nursery, const struct cgroup_tree *tree, uint64_t memory_bytes,
                            struct error *err);

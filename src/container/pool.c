@@ -29,7 +29,8 @@ static struct cell_terms terms_for(const struct pool *pool, const struct limits 
 static bool suits(const struct cell *cell, const struct cell_terms *terms)
 {
     /* Only cgroup v1 must know beforehand that a cell may be paused. */
-    bool can_pause = cell->terms.pausable || !cell->pool->cgroups || cgroup_tree_version(cell->pool->cgroups) == 2;
+    bool can_pause =
+        cell->terms.pausable || !cell->pool->cgroups || cgroup_tree_version(cell->pool->cgroups) == 2;
     return cell->terms.disk_bytes == terms->disk_bytes && cell->terms.processes == terms->processes &&
            cell->terms.fresh == terms->fresh && (can_pause || !terms->pausable);
 }
@@ -43,7 +44,8 @@ static bool is_spare(const struct cell *cell)
 static void write_command(const struct pool *pool, const struct request *request, struct buffer *record)
 {
     AUTO_STRINGS struct strings variables = { 0 };
-    view_variables(pool->options, (request ? &request->limits : &pool->options->limits)->cpus_milli, &variables);
+    view_variables(pool->options, (request ? &request->limits : &pool->options->limits)->cpus_milli,
+                   &variables);
     struct record fields = request ? request->record : (struct record){ 0 };
     for (struct field field; record_find(&fields, "env", &field);)
         strings_put_variable(&variables, field.data);
@@ -172,9 +174,10 @@ static void on_tend(evutil_socket_t fd, short what, void *context)
 
 static void list_layers(const struct pool *pool, struct strings *layers)
 {
-    static const char *const always[] = { "user_namespace", "mount_namespace", "pid_namespace", "ipc_namespace",
-                                          "uts_namespace",  "network_namespace", "read_only_root", "no_capabilities",
-                                          "no_new_privs",   "seccomp", "rlimits" };
+    static const char *const always[] = { "user_namespace", "mount_namespace", "pid_namespace",
+                                          "ipc_namespace",  "uts_namespace",   "network_namespace",
+                                          "read_only_root", "no_capabilities", "no_new_privs",
+                                          "seccomp",        "rlimits" };
     for (size_t i = 0; i < COUNT_OF(always); i++)
         strings_add(layers, always[i]);
     if (landlock_version() > 0)
@@ -264,7 +267,8 @@ int pool_open(struct pool *pool, struct error *err)
     write_command(pool, NULL, &pool->view.plan);
     pool->wanted = terms_for(pool, &pool->options->limits, false);
     pool->tender = event_new(pool->events, -1, 0, on_tend, pool);
-    return !pool->view.plan.failed && pool->tender && order(pool, &pool->wanted, NULL) ? 0 : error_no_memory(err);
+    return !pool->view.plan.failed && pool->tender && order(pool, &pool->wanted, NULL) ? 0
+                                                                                       : error_no_memory(err);
 }
 
 void pool_close(struct pool *pool)

@@ -16,7 +16,11 @@ struct pool {
 
     struct cgroup_tree *cgroups; /* NULL if limits are sampled */
     struct nursery *nursery;     /* NULL until it is needed, and after it fails */
-    enum { TEMPLATE_NONE, TEMPLATE_STARTING, TEMPLATE_READY } template;
+    enum {
+        TEMPLATE_NONE,
+        TEMPLATE_STARTING,
+        TEMPLATE_READY
+    } template;
     bool has_served; /* this nursery has, so another is worth starting unasked */
 
     TAILQ_HEAD(, cell) cells; /* oldest first */

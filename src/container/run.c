@@ -10,7 +10,9 @@
 #include <sys/wait.h>
 
 #define MIB (UINT64_C(1) << 20)
-enum { CELLS_TRIED_MAX = 3 };
+enum {
+    CELLS_TRIED_MAX = 3
+};
 
 void run_free(struct run *run)
 {
@@ -186,7 +188,8 @@ static int write_files(struct run *run, struct error *err)
     while (record_find(&fields, "file", &field) && pair_split(field.data, field.size, &file))
         if (workspace_write(&run->workspace, file.name, &file, false, err) < 0)
             return -1;
-    return request->filename ? workspace_write(&run->workspace, request->filename, &request->code, false, err) : 0;
+    return request->filename ? workspace_write(&run->workspace, request->filename, &request->code, false, err)
+                             : 0;
 }
 
 static void on_ready(void *context)
@@ -194,7 +197,8 @@ static void on_ready(void *context)
     struct run *run = context;
     struct error err;
     run->workspace.fd = run->cell->workspace_fd;
-    run->streams = (struct streams){ .job = run->job, .cell = run->cell, .overflowed = on_overflow, .context = run };
+    run->streams =
+        (struct streams){ .job = run->job, .cell = run->cell, .overflowed = on_overflow, .context = run };
     run->born_us = clock_now_us();
     if (streams_open(&run->streams) < 0) {
         error_no_memory(&err);
@@ -288,8 +292,10 @@ void run_start(struct pool *pool, struct job *job)
 static void cancel(struct run *run)
 {
     struct job *job = run->job;
-    const struct outcome unstarted = { .status = STATUS_CANCELLED, .session_ended = job->is_session,
-                                       .exit_code = OUTCOME_NONE, .signal = OUTCOME_NONE };
+    const struct outcome unstarted = { .status = STATUS_CANCELLED,
+                                       .session_ended = job->is_session,
+                                       .exit_code = OUTCOME_NONE,
+                                       .signal = OUTCOME_NONE };
     if (run->state == RUN_WAITING) {
         run_free(run);
         job_result(job, &unstarted);

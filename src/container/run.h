@@ -13,7 +13,7 @@
 #include "container/workspace.h"
 
 enum run_state {
-    RUN_WAITING,  /* for its cell */
+    RUN_WAITING, /* for its cell */
     RUN_ACTIVE,
     RUN_IN_TOOL,  /* paused */
     RUN_RETURNED, /* a snippet is over; its result is about to go */

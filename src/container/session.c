@@ -39,7 +39,8 @@ static int transfer(struct run *run, const struct frame *frame, struct error *er
     if (!writing)
         return workspace_read(&run->workspace, path, run->job, err);
     if (run->workspace.host_bytes + content.size > run->job->limits.memory_bytes)
-        return error_set(err, ERROR_OPTION, "files count as memory, and \"%.200s\" does not fit; raise memory", path);
+        return error_set(err, ERROR_OPTION,
+                         "files count as memory, and \"%.200s\" does not fit; raise memory", path);
     return workspace_write(&run->workspace, path, &content, true, err);
 }
 

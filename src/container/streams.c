@@ -82,7 +82,8 @@ int streams_open(struct streams *streams)
 {
     for (int i = 0; i < 3; i++) {
         short what = i == STDIN_FILENO ? EV_WRITE : EV_READ | EV_PERSIST;
-        streams->events[i] = event_new(streams->cell->pool->events, streams->cell->stream_fd[i], what, on_ready, streams);
+        streams->events[i] =
+            event_new(streams->cell->pool->events, streams->cell->stream_fd[i], what, on_ready, streams);
         if (!streams->events[i])
             return -1;
     }

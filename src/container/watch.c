@@ -64,7 +64,8 @@ static bool cpu_is_spent(const struct run *run)
         return true;
     /* A guest can cheat a share that is kept by signals, but not this bound on the whole. */
     return run->cell->terms.sampled &&
-           step_cpu_us(run) > limits->timeout_us / MILLI_PER_CPU * limits->cpus_milli * 5 / 4 + 4 * SHARE_SLACK_US;
+           step_cpu_us(run) >
+               limits->timeout_us / MILLI_PER_CPU * limits->cpus_milli * 5 / 4 + 4 * SHARE_SLACK_US;
 }
 
 int watch_measure(struct run *run)
@@ -159,7 +160,8 @@ void watch_tick(struct run *run)
     run->refilled = true;
     if (run->state == RUN_IDLE && now_us >= end_of_life_us(run)) {
         session_expire(run, "it reached its lifetime");
-    } else if (run->state == RUN_IDLE && !run->job->busy && now_us >= run->used_us + run->job->limits.idle_timeout_us) {
+    } else if (run->state == RUN_IDLE && !run->job->busy &&
+               now_us >= run->used_us + run->job->limits.idle_timeout_us) {
         session_expire(run, "it was idle for longer than its idle_timeout");
     } else if (watch_measure(run) < 0) {
         error_errno(&err, ERROR_SANDBOX, "cannot measure the guest, so it was stopped");

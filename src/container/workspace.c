@@ -68,8 +68,8 @@ void workspace_stamp(struct workspace *workspace, int fd, struct stat *file)
 }
 
 /* A replacement is renamed into place, so that a full disk does not cost the old file. */
-static int write_file(struct workspace *workspace, const char *path, const struct field *content, bool replace,
-                      struct stat *file)
+static int write_file(struct workspace *workspace, const char *path, const struct field *content,
+                      bool replace, struct stat *file)
 {
     AUTO_CLOSE int dir_fd = file_open_parent(workspace->fd, &path, true);
     const char *name = replace ? PARTIAL_NAME : path;
@@ -146,7 +146,8 @@ int workspace_read(const struct workspace *workspace, const char *path, struct j
         return error_set(err, ERROR_NO_SUCH_FILE, "there is no file \"%.200s\" in the workspace", path);
     /* Root could read more of a mounted folder than the guest may. */
     if (fd < 0 || fstat(workspace->fd, &top) < 0 || file.st_dev != top.st_dev)
-        return error_set(err, ERROR_OPTION, "\"%.200s\" is not a regular, readable file of the workspace", path);
+        return error_set(err, ERROR_OPTION, "\"%.200s\" is not a regular, readable file of the workspace",
+                         path);
     if ((uint64_t)file.st_size > job->limits.disk_bytes)
         return error_set(err, ERROR_OPTION, "\"%.200s\" is sparse, and larger than disk", path);
     if (workspace_send(job, path, fd_take(&fd), (size_t)file.st_size, false) < 0)

@@ -1,4 +1,5 @@
-/* Files into and out of a cell's /workspace. Whatever is there may be the guest's trap: no link is followed. */
+/* Files into and out of a cell's /workspace. Whatever is there may be the guest's trap: no link is followed.
+ */
 #pragma once
 
 #include "engine/job.h"
@@ -25,7 +26,8 @@ void workspace_list(struct workspace *workspace, struct job *job);
  * Sends the files that are new or changed and match `globs`; none means all. `settled` says that no process
  * is left to touch them. Returns false if any was left out.
  */
-bool workspace_collect(struct workspace *workspace, const struct strings *globs, bool settled, struct job *job);
+bool workspace_collect(struct workspace *workspace, const struct strings *globs, bool settled,
+                       struct job *job);
 void workspace_free(struct workspace *workspace);
 
 /* Shared by workspace.c and collect.c. */

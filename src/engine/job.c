@@ -5,7 +5,10 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-enum { DENIALS_MAX = 100, DENIED_TARGET_MAX_BYTES = 300 };
+enum {
+    DENIALS_MAX = 100,
+    DENIED_TARGET_MAX_BYTES = 300
+};
 
 void jobs_send_error(struct link *client, uint32_t id, const struct error *err)
 {

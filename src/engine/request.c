@@ -23,8 +23,8 @@ struct parse {
 /* The interpreter, the C library or a thread pool reads these once, when it starts. */
 static bool acts_at_start(const char *variable)
 {
-    static const char *const prefixes[] = { "PYTHON", "LANG=",     "LC_",  "LD_",      "MALLOC_", "GLIBC_",
-                                            "OMP_",   "OPENBLAS_", "MKL_", "MPLBACKEND=" };
+    static const char *const prefixes[] = { "PYTHON", "LANG=", "LC_",       "LD_",  "MALLOC_",
+                                            "GLIBC_", "OMP_",  "OPENBLAS_", "MKL_", "MPLBACKEND=" };
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_starts(variable, prefixes[i]))
             return true;
@@ -71,8 +71,9 @@ static int take_text(struct parse *parse, const struct field *field, struct erro
         const char *name;
         bool *seen;
     } plain[] = {
-        { "module", &parse->has_module },       { "function", &request->is_call }, { "tool", &request->has_tools },
-        { "open_stdin", &request->open_stdin }, { "stream", &request->stream },    { "arg", &(bool){ false } },
+        { "module", &parse->has_module }, { "function", &request->is_call },
+        { "tool", &request->has_tools },  { "open_stdin", &request->open_stdin },
+        { "stream", &request->stream },   { "arg", &(bool){ false } },
     };
     for (size_t i = 0; i < COUNT_OF(plain); i++)
         if (text_equal(field->name, plain[i].name))

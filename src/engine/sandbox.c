@@ -40,8 +40,8 @@ static int check_required(const struct strings *required, const struct strings *
     for (size_t i = 0; i < required->count; i++) {
         if (strings_has(layers, required->items[i]))
             continue;
-        error_set(err, ERROR_UNAVAILABLE, "the required layer \"%.40s\" is not in force here; these are:",
-                  required->items[i]);
+        error_set(err, ERROR_UNAVAILABLE,
+                  "the required layer \"%.40s\" is not in force here; these are:", required->items[i]);
         for (size_t j = 0; j < layers->count; j++)
             error_append(err, " %s", layers->items[j]);
         return error_append(err, ". Run `hutch doctor` to see why");
@@ -49,7 +49,8 @@ static int check_required(const struct strings *required, const struct strings *
     return 0;
 }
 
-static void describe(const struct sandbox *sandbox, const struct description *description, struct buffer *record)
+static void describe(const struct sandbox *sandbox, const struct description *description,
+                     struct buffer *record)
 {
     record_add_text(record, "isolation", sandbox->options.isolation);
     record_add_texts(record, "layer", &description->layers);

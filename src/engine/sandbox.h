@@ -10,7 +10,12 @@ struct sandbox {
     struct options options;
     struct buffer open_request;
     struct backend *backend;
-    enum { SANDBOX_NEW, SANDBOX_OPENING, SANDBOX_OPEN, SANDBOX_FAILED } state;
+    enum {
+        SANDBOX_NEW,
+        SANDBOX_OPENING,
+        SANDBOX_OPEN,
+        SANDBOX_FAILED
+    } state;
     struct link *opener; /* waits for READY */
     struct error failure;
 

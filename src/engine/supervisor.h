@@ -1,7 +1,8 @@
 /* The supervisor: one process and one event loop for each Sandbox. */
 #pragma once
 
-/* Descriptor 0 is a door, through which its client passes connections. It ends with the door or its parent. */
+/* Descriptor 0 is a door, through which its client passes connections. It ends with the door or its parent.
+ */
 #define SUPERVISOR_COMMAND "internal-supervisor"
 int supervisor_main(int argc, char **argv);
 

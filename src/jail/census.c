@@ -31,7 +31,12 @@ struct totals {
 /* The name in parentheses is the guest's to choose, so fields are counted from the last ")". */
 static int read_process(int process_fd, struct process *process)
 {
-    enum { GROUP = 5, USER_TIME = 14, CHILDREN_SYSTEM_TIME = 17, THREADS = 20 };
+    enum {
+        GROUP = 5,
+        USER_TIME = 14,
+        CHILDREN_SYSTEM_TIME = 17,
+        THREADS = 20
+    };
     char text[1024];
     char *at = file_read_at(process_fd, "stat", text, sizeof text) < 0 ? NULL : strrchr(text, ')');
     if (!at || strlen(at) < 4)
@@ -111,7 +116,8 @@ static uint64_t kernel_memory(const struct census *census)
     fstatfs(census->scratch_fd, &scratch);
     file_read_at(census->proc_fd, "1/net/sockstat", text, sizeof text);
     return (scratch.f_blocks - scratch.f_bfree) * (uint64_t)scratch.f_bsize +
-           (scratch.f_files - scratch.f_ffree) * INODE_BYTES + file_field(text, "sockets: used", 0) * SOCKET_BYTES;
+           (scratch.f_files - scratch.f_ffree) * INODE_BYTES +
+           file_field(text, "sockets: used", 0) * SOCKET_BYTES;
 }
 
 static uint64_t larger(uint64_t a, uint64_t b)

@@ -1,4 +1,5 @@
-/* Counting and signalling a cell's processes through its own /proc. This is how limits work with no cgroup. */
+/* Counting and signalling a cell's processes through its own /proc. This is how limits work with no cgroup.
+ */
 #pragma once
 
 #include "jail/usage.h"

@@ -10,7 +10,14 @@
 
 #define CPU_PERIOD_US 100000 /* the kernel's default */
 
-enum gauge { CPU_TIME, PEAK_MEMORY, OOM_KILLS, TASKS, FORKS_REFUSED, GAUGE_COUNT };
+enum gauge {
+    CPU_TIME,
+    PEAK_MEMORY,
+    OOM_KILLS,
+    TASKS,
+    FORKS_REFUSED,
+    GAUGE_COUNT
+};
 
 /* For each gauge, under v1 and v2: its file, and the key of its line there. */
 static const struct {
@@ -51,7 +58,8 @@ static int put(const struct cgroup *cgroup, enum controller controller, const ch
     return fd < 0 ? -1 : file_write_all(fd, text, strlen(text));
 }
 
-static int put_number(const struct cgroup *cgroup, enum controller controller, const char *file, uint64_t number)
+static int put_number(const struct cgroup *cgroup, enum controller controller, const char *file,
+                      uint64_t number)
 {
     char text[24];
     text_format(text, sizeof text, "%" PRIu64, number);
@@ -122,7 +130,8 @@ static int open_gauges(struct cgroup *cgroup)
     return 0;
 }
 
-static int set_up(struct cgroup *cgroup, const struct cgroup_limits *limits, struct fds *join, struct error *err)
+static int set_up(struct cgroup *cgroup, const struct cgroup_limits *limits, struct fds *join,
+                  struct error *err)
 {
     if (make_folders(cgroup, limits->pausable, join) < 0 || open_gauges(cgroup) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot make a cell's cgroup");

@@ -10,7 +10,8 @@
 
 #define TABLE_MAX_BYTES ((size_t)16 << 20)
 
-static const char *const controller_names[CONTROLLER_COUNT] = { "memory", "pids", "cpu", "cpuacct", "freezer" };
+static const char *const controller_names[CONTROLLER_COUNT] = { "memory", "pids", "cpu", "cpuacct",
+                                                                "freezer" };
 
 struct tables {
     struct buffer memberships, mounts;
@@ -71,7 +72,8 @@ static bool find_mount(const struct tables *tables, const char *controller, stru
         if (!rest || sscanf(rest, " - %15s %*s %255s", type, settings) != 2)
             continue;
         /* The last one is the one on top. */
-        if (*controller ? text_equal(type, "cgroup") && list_has(settings, controller) : text_equal(type, "cgroup2"))
+        if (*controller ? text_equal(type, "cgroup") && list_has(settings, controller)
+                        : text_equal(type, "cgroup2"))
             found = sscanf(line, "%*s %*s %*s %1023s %1023s", mount->root, mount->point) == 2;
     }
     return found;
@@ -87,7 +89,8 @@ static int find_folder(const struct tables *tables, const char *controller, cons
     const char *path = parent ? parent : own;
     if (!path_within(path, mount.root))
         return -1;
-    return text_format(folder, PATH_MAX, "%s%s", mount.point, path + (mount.root[1] ? strlen(mount.root) : 0));
+    return text_format(folder, PATH_MAX, "%s%s", mount.point,
+                       path + (mount.root[1] ? strlen(mount.root) : 0));
 }
 
 /* `cgroup_parent` may be a cgroup's name, as /proc/self/cgroup gives it, or its folder in any hierarchy. */
@@ -95,15 +98,18 @@ static const char *as_name(const struct tables *tables, int version, const char 
 {
     struct mount mount;
     for (size_t i = 0; parent && i < CONTROLLER_COUNT; i++) {
-        if (find_mount(tables, version == 2 ? "" : controller_names[i], &mount) && path_within(parent, mount.point)) {
-            text_format(name, PATH_MAX, "%s%s", mount.root[1] ? mount.root : "", parent + strlen(mount.point));
+        if (find_mount(tables, version == 2 ? "" : controller_names[i], &mount) &&
+            path_within(parent, mount.point)) {
+            text_format(name, PATH_MAX, "%s%s", mount.root[1] ? mount.root : "",
+                        parent + strlen(mount.point));
             return name;
         }
     }
     return parent;
 }
 
-static int open_each(const struct tables *tables, struct hierarchies *found, const char *parent, struct error *err)
+static int open_each(const struct tables *tables, struct hierarchies *found, const char *parent,
+                     struct error *err)
 {
     AUTO_STRINGS struct strings folders = { 0 };
     for (size_t i = 0; i < (found->version == 2 ? 1 : CONTROLLER_COUNT); i++) {

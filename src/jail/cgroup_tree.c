@@ -73,8 +73,9 @@ static int make_folders(struct cgroup_tree *tree, struct error *err)
         if ((tree->own.fd[tree->own.count++] = make_locked(tree->parent.fd[i], tree->name)) < 0)
             return error_errno(err, ERROR_UNAVAILABLE, "cannot make a cgroup");
     }
-    if (tree->own.version == 2 && (file_write_at(tree->parent.fd[0], "cgroup.subtree_control", V2_CONTROLLERS) < 0 ||
-                                   file_write_at(tree->own.fd[0], "cgroup.subtree_control", V2_CONTROLLERS) < 0))
+    if (tree->own.version == 2 &&
+        (file_write_at(tree->parent.fd[0], "cgroup.subtree_control", V2_CONTROLLERS) < 0 ||
+         file_write_at(tree->own.fd[0], "cgroup.subtree_control", V2_CONTROLLERS) < 0))
         return error_errno(err, ERROR_UNAVAILABLE, "cannot enable the memory, pids and cpu controllers");
     return 0;
 }

@@ -5,7 +5,14 @@
 
 #include <stddef.h>
 
-enum controller { MEMORY, PIDS, CPU, CPUACCT, FREEZER, CONTROLLER_COUNT };
+enum controller {
+    MEMORY,
+    PIDS,
+    CPU,
+    CPUACCT,
+    FREEZER,
+    CONTROLLER_COUNT
+};
 
 /* A folder in each hierarchy: one for v2, and for v1 one for each set of controllers mounted together. */
 struct hierarchies {

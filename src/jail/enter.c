@@ -98,7 +98,7 @@ static const struct step {
     { "close stray descriptors", arrange_descriptors },
     { "set resource limits", limit_resources },
     { "drop privileges", drop_privileges },
-    { "apply Landlock", restrict_files },      /* needs no_new_privs */
+    { "apply Landlock", restrict_files },    /* needs no_new_privs */
     { "filter system calls", filter_calls }, /* last, so that it need not allow the above */
 };
 

@@ -44,7 +44,8 @@ int identity_choose(struct identity *host, struct error *err)
         return 0;
     if (getrandom(&chance, sizeof chance, GRND_INSECURE) != sizeof chance)
         return error_errno(err, ERROR_SANDBOX, "cannot pick a user for the guest");
-    const uint64_t choices[] = { UNUSED_FIRST + chance % UNUSED_COUNT, FALLBACK_FIRST + chance % FALLBACK_COUNT };
+    const uint64_t choices[] = { UNUSED_FIRST + chance % UNUSED_COUNT,
+                                 FALLBACK_FIRST + chance % FALLBACK_COUNT };
     for (size_t i = 0; i < 2; i++) {
         if (is_mapped("/proc/self/uid_map", choices[i]) && is_mapped("/proc/self/gid_map", choices[i])) {
             *host = (struct identity){ (uid_t)choices[i], (gid_t)choices[i] };

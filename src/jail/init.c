@@ -80,7 +80,8 @@ static int open_handles(struct building *building)
 static int drop_privileges(struct building *building)
 {
     (void)building;
-    /* This capability does nothing here, but a guest may not renice or pin a process that has more than it. */
+    /* This capability does nothing here, but a guest may not renice or pin a process that has more than it.
+     */
     if (capabilities_keep(UINT64_C(1) << CAP_WAKE_ALARM) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -1;
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
@@ -134,7 +135,8 @@ void init_start(int notes_fd, const struct note *note, struct record plan)
     struct error err;
     pid_t pid = process_clone(NAMESPACE_FLAGS | CLONE_NEWCGROUP);
     if (pid < 0) {
-        error_errno(&err, errno == EPERM ? ERROR_UNAVAILABLE : ERROR_SANDBOX, "cannot make a cell's namespaces");
+        error_errno(&err, errno == EPERM ? ERROR_UNAVAILABLE : ERROR_SANDBOX,
+                    "cannot make a cell's namespaces");
         remedy_for_namespaces(&err);
         note_send_failure(notes_fd, note->cell, &err);
     }

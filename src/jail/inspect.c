@@ -52,6 +52,7 @@ int inspect_guest(int guest_fd, const struct namespace_ids *ids, const struct ce
         return error_set(err, ERROR_UNAVAILABLE, "a new guest is not confined: it lacks a seccomp filter");
     for (size_t i = 0; i < NS_COUNT; i++)
         if (!is_in(guest_fd, names[i], ids->inode[i]))
-            return error_set(err, ERROR_UNAVAILABLE, "a new guest is not in its cell's %s namespace", names[i]);
+            return error_set(err, ERROR_UNAVAILABLE, "a new guest is not in its cell's %s namespace",
+                             names[i]);
     return 0;
 }

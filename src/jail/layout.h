@@ -12,7 +12,10 @@
 #define GUEST_STAGING "/dev/shm"
 
 /* The writable folders. /tmp is last because the others are made inside it before it is covered. */
-#define GUEST_SCRATCH_FOLDERS { GUEST_WORKSPACE, GUEST_HOME, "/dev/shm", "/tmp" }
+#define GUEST_SCRATCH_FOLDERS                                                                                \
+    {                                                                                                        \
+        GUEST_WORKSPACE, GUEST_HOME, "/dev/shm", "/tmp"                                                      \
+    }
 
 /* High enough that a program's first open() gives 3. guest/channel.py has the same numbers. */
 enum {

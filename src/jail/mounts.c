@@ -63,8 +63,8 @@ int mounts_lend(int tree_fd, struct identity guest)
     AUTO_CLOSE int mapping_fd = open_mapping((struct identity){ top.st_uid, top.st_gid }, guest);
     if (mapping_fd < 0)
         return -1;
-    return set_attributes(tree_fd,
-                          (struct mount_attr){ .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)mapping_fd });
+    return set_attributes(
+        tree_fd, (struct mount_attr){ .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)mapping_fd });
 }
 
 int mounts_make_target(int like_fd, const char *target)

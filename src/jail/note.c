@@ -13,7 +13,8 @@
 
 int note_send(int socket_fd, const struct note *note, const struct fds *fds)
 {
-    return fds_send(socket_fd, note, note->type == NOTE_FAILED ? sizeof *note : offsetof(struct note, error), fds);
+    return fds_send(socket_fd, note, note->type == NOTE_FAILED ? sizeof *note : offsetof(struct note, error),
+                    fds);
 }
 
 void note_send_failure(int socket_fd, uint32_t cell, const struct error *err)

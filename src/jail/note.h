@@ -22,13 +22,42 @@ enum note_type {
 };
 
 /* The user namespace is joined before those that it owns; the PID namespace is joined by the parent. */
-enum cell_namespace { NS_PID, NS_USER, NS_MOUNT, NS_NET, NS_IPC, NS_UTS, NS_CGROUP, NS_COUNT };
-#define NAMESPACE_NAMES { "pid", "user", "mnt", "net", "ipc", "uts", "cgroup" }
+enum cell_namespace {
+    NS_PID,
+    NS_USER,
+    NS_MOUNT,
+    NS_NET,
+    NS_IPC,
+    NS_UTS,
+    NS_CGROUP,
+    NS_COUNT
+};
+#define NAMESPACE_NAMES                                                                                      \
+    {                                                                                                        \
+        "pid", "user", "mnt", "net", "ipc", "uts", "cgroup"                                                  \
+    }
 
 /* Each list starts with the namespaces, or ends with the cgroup files to join, or both. */
-enum built_fd { BUILT_INIT = NS_COUNT, BUILT_PROC, BUILT_WORKSPACE, BUILT_COUNT };
-enum fork_fd { FORK_STDIN = NS_COUNT, FORK_STDOUT, FORK_STDERR, FORK_SPOOL, FORK_CONTROL, FORK_CGROUPS };
-enum template_fd { TEMPLATE_STDIN, TEMPLATE_OUTPUT, TEMPLATE_NOTES, TEMPLATE_CGROUPS };
+enum built_fd {
+    BUILT_INIT = NS_COUNT,
+    BUILT_PROC,
+    BUILT_WORKSPACE,
+    BUILT_COUNT
+};
+enum fork_fd {
+    FORK_STDIN = NS_COUNT,
+    FORK_STDOUT,
+    FORK_STDERR,
+    FORK_SPOOL,
+    FORK_CONTROL,
+    FORK_CGROUPS
+};
+enum template_fd {
+    TEMPLATE_STDIN,
+    TEMPLATE_OUTPUT,
+    TEMPLATE_NOTES,
+    TEMPLATE_CGROUPS
+};
 
 /* What is fixed when a cell is made. */
 struct cell_terms {

@@ -21,7 +21,8 @@
 
 static inline bool plan_has_source(const struct field *field)
 {
-    return text_equal(field->name, "bind") || text_equal(field->name, "share") || text_equal(field->name, "copy");
+    return text_equal(field->name, "bind") || text_equal(field->name, "share") ||
+           text_equal(field->name, "copy");
 }
 
 /* The second half of a pair. */

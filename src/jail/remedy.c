@@ -22,7 +22,8 @@ int remedy_for_namespaces(struct error *err)
         return error_append(err, "; the host allows no more namespaces: raise the user.max_*_namespaces "
                                  "settings, as in `sudo sysctl user.max_user_namespaces=16384`");
     if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
-        return error_append(err, "; allow user namespaces with `sudo sysctl kernel.unprivileged_userns_clone=1`");
+        return error_append(err,
+                            "; allow user namespaces with `sudo sysctl kernel.unprivileged_userns_clone=1`");
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n"))
         return error_append(err, "; AppArmor restricts user namespaces here: install hutch's profile, as "
                                  "docs/hosts.md shows");

@@ -84,7 +84,8 @@ static int make_fixed_folders(void)
 
 static int make_file(const char *path, int source_fd, const struct field *content)
 {
-    AUTO_CLOSE int fd = file_make_parents(path) < 0 ? -1 : open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    AUTO_CLOSE int fd =
+        file_make_parents(path) < 0 ? -1 : open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0)
         return -1;
     if (source_fd >= 0)

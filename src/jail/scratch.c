@@ -89,7 +89,8 @@ static int uncover(struct record plan, const struct covered *covered, struct err
         if (text_equal(field.name, "carry") && mounts_attach(fd, field.data) < 0)
             return error_errno(err, ERROR_UNAVAILABLE, "cannot show %s in the guest", field.data);
         if (text_equal(field.name, "share") && mount_share(fd, field.data) < 0) {
-            error_errno(err, ERROR_UNAVAILABLE, "cannot mount %s at %s", plan_detail(&field).data, field.data);
+            error_errno(err, ERROR_UNAVAILABLE, "cannot mount %s at %s", plan_detail(&field).data,
+                        field.data);
             return error_append(err, "; the kernel needs overlayfs, and the folder may hold no other mount");
         }
     }

@@ -42,8 +42,10 @@ static _Noreturn void execute_as_told(void)
     execute((struct record){ command, header.size });
 }
 
-/* It keeps the one capability that joining a cell needs; its filter refuses all else that this would allow. */
-static int confine_template(struct record plan, const struct note *note, const struct fds *fds, struct error *err)
+/* It keeps the one capability that joining a cell needs; its filter refuses all else that this would allow.
+ */
+static int confine_template(struct record plan, const struct note *note, const struct fds *fds,
+                            struct error *err)
 {
     const int *given = fds->fd;
     const int from[] = { given[TEMPLATE_STDIN], given[TEMPLATE_OUTPUT], given[TEMPLATE_OUTPUT],

@@ -8,7 +8,10 @@
 #include "wire/record.h"
 
 #define WARDEN_COMMAND "internal-warden"
-enum { WARDEN_NOTES_FD = 3, WARDEN_PLAN_FD };
+enum {
+    WARDEN_NOTES_FD = 3,
+    WARDEN_PLAN_FD
+};
 
 /* The program that starts the warden, and stays outside to clean up should the supervisor be killed. */
 int warden_main(int argc, char **argv);

@@ -73,7 +73,8 @@ static int prepare_as_root(struct start *start, struct error *err)
 static int start_warden(struct start *start, struct error *err)
 {
     int mapped[2];
-    if (identity_choose(&start->host, err) < 0 || (start->host.uid != geteuid() && prepare_as_root(start, err) < 0))
+    if (identity_choose(&start->host, err) < 0 ||
+        (start->host.uid != geteuid() && prepare_as_root(start, err) < 0))
         return -1;
     if (pipe2(mapped, O_CLOEXEC) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot make a pipe");
@@ -88,13 +89,15 @@ static int start_warden(struct start *start, struct error *err)
         return remedy_for_namespaces(err);
     }
     struct fds warden = { { process_open(pid) }, 1 };
-    if (fds_valid(&warden) < 0 || note_send(WARDEN_NOTES_FD, &(struct note){ .type = NOTE_WARDEN }, &warden) < 0 ||
+    if (fds_valid(&warden) < 0 ||
+        note_send(WARDEN_NOTES_FD, &(struct note){ .type = NOTE_WARDEN }, &warden) < 0 ||
         file_write_all(mapped_fd, "", 1) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot hand over the warden");
     return warden.fd[0];
 }
 
-/* The warden ends by itself when the supervisor does, but a guest frozen by cgroup v1 dies only when thawed. */
+/* The warden ends by itself when the supervisor does, but a guest frozen by cgroup v1 dies only when thawed.
+ */
 static void watch(int supervisor_fd, int warden_fd, const char *cgroup_parent)
 {
     struct pollfd ends[] = { { supervisor_fd, POLLIN, 0 }, { warden_fd, POLLIN, 0 } };

@@ -4,7 +4,9 @@
 
 #include <stdlib.h>
 
-enum { VALUE_MAX_BYTES = 120 * 1024 }; /* under the kernel's cap on one argument or variable */
+enum {
+    VALUE_MAX_BYTES = 120 * 1024
+}; /* under the kernel's cap on one argument or variable */
 
 _Static_assert(offsetof(struct options, limits) == 0, "one offset serves struct options and struct limits");
 
@@ -44,7 +46,8 @@ static int set_number(void *base, const struct option_spec *spec, const char *te
 static int set_switch(bool *on, const struct option_spec *spec, const char *text, struct error *err)
 {
     if (!text_equal(text, "true") && !text_equal(text, "false"))
-        return error_set(err, ERROR_OPTION, "%s: cannot read \"%.80s\"; give true or false", spec->name, text);
+        return error_set(err, ERROR_OPTION, "%s: cannot read \"%.80s\"; give true or false", spec->name,
+                         text);
     *on = text_equal(text, "true");
     return 0;
 }

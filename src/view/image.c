@@ -11,7 +11,8 @@ static int lock_manifest(struct image *image, const char *link)
 {
     char manifest[PATH_MAX];
     fd_close(&image->lock_fd);
-    if (!realpath(link, image->folder) || text_format(manifest, sizeof manifest, "%s/image.json", image->folder) < 0)
+    if (!realpath(link, image->folder) ||
+        text_format(manifest, sizeof manifest, "%s/image.json", image->folder) < 0)
         return -1;
     image->lock_fd = open(manifest, O_RDONLY | O_CLOEXEC);
     return image->lock_fd < 0 || flock(image->lock_fd, LOCK_SH) < 0 ? -1 : access(manifest, R_OK);
@@ -30,9 +31,10 @@ static int find(struct image *image, const char *reference, struct error *err)
             return 0;
     if (errno != ENOENT)
         return error_errno(err, ERROR_OPTION, "image: cannot open %s", link);
-    return error_set(err, ERROR_OPTION,
-                     "image: there is none called \"%s\"; see `hutch image list`, or make it with `hutch image build`",
-                     reference);
+    return error_set(
+        err, ERROR_OPTION,
+        "image: there is none called \"%s\"; see `hutch image list`, or make it with `hutch image build`",
+        reference);
 }
 
 static char *copy_text(const json_t *manifest, const char *key)
@@ -47,7 +49,8 @@ static int read_manifest(struct image *image, struct error *err)
     json_int_t format = json_integer_value(json_object_get(manifest, "format"));
     const json_t *preload = json_object_get(manifest, "preload");
     if (format > IMAGE_FORMAT)
-        return error_set(err, ERROR_OPTION, "image: %s has format %lld, which is newer than this hutch; upgrade hutch",
+        return error_set(err, ERROR_OPTION,
+                         "image: %s has format %lld, which is newer than this hutch; upgrade hutch",
                          image->folder, format);
     image->name = copy_text(manifest, "name");
     image->digest = copy_text(manifest, "digest");
@@ -57,7 +60,8 @@ static int read_manifest(struct image *image, struct error *err)
         if (json_is_string(json_array_get(preload, i)))
             strings_add(&image->preload, json_string_value(json_array_get(preload, i)));
     if (format < 1 || !image->name || !image->digest || !image->python)
-        return error_set(err, ERROR_OPTION, "image: %s/image.json is damaged; build the image again", image->folder);
+        return error_set(err, ERROR_OPTION, "image: %s/image.json is damaged; build the image again",
+                         image->folder);
     return 0;
 }
 

@@ -10,7 +10,10 @@
 #include <sys/wait.h>
 
 #define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
-enum { OLDEST_MINOR = 10, CONFIG_BYTES = 4096 };
+enum {
+    OLDEST_MINOR = 10,
+    CONFIG_BYTES = 4096
+};
 
 static int read_start(const char *root, const char *path, char *text, size_t size)
 {
@@ -29,7 +32,8 @@ static int locate(const char *root, const char *command, char path[PATH_MAX])
         return text_format(path, PATH_MAX, "%s", command) == 0 && rootfs_has(root, path) ? 0 : -1;
     for (int size; *folders; folders += size + (folders[size] == ':')) {
         size = (int)strcspn(folders, ":");
-        if (size > 0 && text_format(path, PATH_MAX, "%.*s/%s", size, folders, command) == 0 && rootfs_has(root, path))
+        if (size > 0 && text_format(path, PATH_MAX, "%.*s/%s", size, folders, command) == 0 &&
+            rootfs_has(root, path))
             return 0;
     }
     errno = ENOENT;
@@ -109,16 +113,19 @@ static int examine(struct interpreter *found, const char *root, const char *path
     char folder[PATH_MAX], venv[PATH_MAX], other[PATH_MAX], config[CONFIG_BYTES] = "";
     text_format(folder, sizeof folder, "%s", path);
     path_cut_last(folder);
-    if (rootfs_resolve(root, path, found->executable) < 0 || rootfs_resolve(root, *folder ? folder : "/", venv) < 0)
+    if (rootfs_resolve(root, path, found->executable) < 0 ||
+        rootfs_resolve(root, *folder ? folder : "/", venv) < 0)
         return -1;
     path_cut_last(venv);
     if (text_format(other, sizeof other, "%s/pyvenv.cfg", venv) == 0)
         read_start(root, other, config, sizeof config);
     if (find_library(found, root) < 0 && find_through_config(found, root, config) < 0)
         return -1;
-    if (*config && text_format(found->venv_packages, PATH_MAX, "%s/lib/%s/site-packages", venv, found->name) < 0)
+    if (*config &&
+        text_format(found->venv_packages, PATH_MAX, "%s/lib/%s/site-packages", venv, found->name) < 0)
         return -1;
-    found->venv_sees_base = config_value(config, "include-system-site-packages", other) && text_equal(other, "true");
+    found->venv_sees_base =
+        config_value(config, "include-system-site-packages", other) && text_equal(other, "true");
     return 0;
 }
 
@@ -127,14 +134,17 @@ int interpreter_find(struct interpreter *found, const char *root, const char *co
     char path[PATH_MAX], start[3];
     found->venv_packages[0] = '\0';
     if (locate(root, command, path) < 0)
-        return error_errno(err, ERROR_OPTION, "python: cannot find %s%s", command, *root ? " in the rootfs" : "");
+        return error_errno(err, ERROR_OPTION, "python: cannot find %s%s", command,
+                           *root ? " in the rootfs" : "");
     if (!*root && read_start(root, path, start, sizeof start) == 0 && text_equal(start, "#!") &&
         ask_shim(path, err) < 0)
         return -1;
     if (examine(found, root, path) < 0)
         return error_set(err, ERROR_OPTION,
-                         "python: %s is not an installed CPython; there is no standard library beside it", path);
-    if (!text_starts(found->name, "python3.") || strtol(found->name + strlen("python3."), NULL, 10) < OLDEST_MINOR)
+                         "python: %s is not an installed CPython; there is no standard library beside it",
+                         path);
+    if (!text_starts(found->name, "python3.") ||
+        strtol(found->name + strlen("python3."), NULL, 10) < OLDEST_MINOR)
         return error_set(err, ERROR_OPTION, "python: %s is %s; hutch needs 3.10 or later", path, found->name);
     return 0;
 }

@@ -38,7 +38,8 @@ static int add_mount(struct view *view, const char *mount, struct error *err)
         return error_set(err, ERROR_OPTION, "mounts: %s is neither a folder nor a regular file", given);
     const char *fault = target_fault(target);
     if (fault)
-        return error_set(err, ERROR_OPTION, "mounts: the guest path \"%s\" %s", strrchr(mount, ':') + 1, fault);
+        return error_set(err, ERROR_OPTION, "mounts: the guest path \"%s\" %s", strrchr(mount, ':') + 1,
+                         fault);
     view_add(view, "share", target, source);
     return 0;
 }

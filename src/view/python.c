@@ -51,7 +51,8 @@ static void make_venv(struct view *view, const char *packages, bool sees_base)
     char home[PATH_MAX], target[PATH_MAX];
     text_format(home, sizeof home, "%s", view->interpreter.executable);
     path_cut_last(home);
-    buffer_printf(&config, "home = %s\ninclude-system-site-packages = %s\n", home, sees_base ? "true" : "false");
+    buffer_printf(&config, "home = %s\ninclude-system-site-packages = %s\n", home,
+                  sees_base ? "true" : "false");
     view_add(view, "file", GUEST_PREFIX "/pyvenv.cfg", buffer_text(&config));
     text_format(target, sizeof target, GUEST_PREFIX "/lib/%s/site-packages", view->interpreter.name);
     view_bind(view, packages, target);
@@ -71,7 +72,8 @@ static bool add_packages(struct view *view, bool site_packages)
     hide_packages(view, &base);
     if (view->image)
         text_format(source, sizeof source, "%s/site-packages", view->image->folder);
-    else if (site_packages && *python->venv_packages && rootfs_resolve(view->root, python->venv_packages, real) == 0)
+    else if (site_packages && *python->venv_packages &&
+             rootfs_resolve(view->root, python->venv_packages, real) == 0)
         text_format(source, sizeof source, "%s%s", view->root, real);
     if (*source)
         make_venv(view, source, sees_base);
@@ -85,7 +87,8 @@ static void add_agent(struct view *view)
         text_format(path, sizeof path, GUEST_AGENT "/%s", file->path);
         record_add_pair(&view->plan, "file", path, file->data, file->size);
     }
-    if (view->image && text_format(path, sizeof path, "%s/home", view->image->folder) == 0 && access(path, F_OK) == 0)
+    if (view->image && text_format(path, sizeof path, "%s/home", view->image->folder) == 0 &&
+        access(path, F_OK) == 0)
         view_bind(view, path, GUEST_PREFIX "/home");
 }
 

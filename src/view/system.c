@@ -8,7 +8,7 @@
 
 /* Not all of /usr: applications keep their secrets in /usr/src and /usr/local. */
 static const char *const folders[] = {
-    "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share",
+    "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec",      "/usr/share",
     "/bin",     "/lib",     "/lib64",     "/etc/alternatives", "/etc/fonts",
 };
 
@@ -16,8 +16,8 @@ static const char *const folders[] = {
 static const char *const rootfs_folders[] = { "/usr", "/opt", "/sbin" };
 
 static const char *const public_files[] = {
-    "/etc/ld.so.cache", "/etc/mime.types", "/etc/os-release",   "/etc/protocols",
-    "/etc/services",    "/etc/matplotlibrc", "/etc/ssl/cert.pem", "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/ld.so.cache",      "/etc/mime.types",   "/etc/os-release",   "/etc/protocols",
+    "/etc/services",         "/etc/matplotlibrc", "/etc/ssl/cert.pem", "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/cert.pem",
 };
 
@@ -50,8 +50,9 @@ static void copy_if_public(struct view *view, const char *path)
 {
     char real[PATH_MAX], source[PATH_MAX];
     struct stat file;
-    if (rootfs_resolve(view->root, path, real) == 0 && text_format(source, sizeof source, "%s%s", view->root, real) == 0 &&
-        stat(source, &file) == 0 && S_ISREG(file.st_mode) && (file.st_mode & S_IROTH))
+    if (rootfs_resolve(view->root, path, real) == 0 &&
+        text_format(source, sizeof source, "%s%s", view->root, real) == 0 && stat(source, &file) == 0 &&
+        S_ISREG(file.st_mode) && (file.st_mode & S_IROTH))
         view_add(view, "copy", path, source);
 }
 

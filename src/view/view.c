@@ -40,7 +40,8 @@ void view_show(struct view *view, const char *path)
     for (size_t i = 0; i < view->shown.count; i++)
         if (path_within(path, view->shown.items[i]))
             return;
-    if (rootfs_resolve(view->root, path, real) < 0 || text_format(source, sizeof source, "%s%s", view->root, real) < 0)
+    if (rootfs_resolve(view->root, path, real) < 0 ||
+        text_format(source, sizeof source, "%s%s", view->root, real) < 0)
         return;
     /* A link such as /lib stays one if it leads to something shown, which saves every cell a mount. */
     for (size_t i = 0; i < view->shown.count; i++) {
@@ -56,8 +57,8 @@ void view_show(struct view *view, const char *path)
 void view_variables(const struct options *options, uint64_t cpus_milli, struct strings *variables)
 {
     /* Left alone, these size their pools by the host's cores, and run into `processes` and `cpus`. */
-    static const char *const pools[] = { "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
-                                         "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT" };
+    static const char *const pools[] = { "OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+                                         "RAYON_NUM_THREADS", "POLARS_MAX_THREADS",   "LOKY_MAX_CPU_COUNT" };
     static const char *const fixed[] = {
         ("PATH=" GUEST_PREFIX "/bin:/usr/local/bin:/usr/bin:/bin"),
         ("HOME=" GUEST_HOME),
@@ -68,7 +69,8 @@ void view_variables(const struct options *options, uint64_t cpus_milli, struct s
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         strings_add(variables, fixed[i]);
     for (size_t i = 0; i < COUNT_OF(pools); i++)
-        strings_addf(variables, "%s=%zu", pools[i], (size_t)((cpus_milli + MILLI_PER_CPU - 1) / MILLI_PER_CPU));
+        strings_addf(variables, "%s=%zu", pools[i],
+                     (size_t)((cpus_milli + MILLI_PER_CPU - 1) / MILLI_PER_CPU));
     for (size_t i = 0; i < options->env.count; i++)
         strings_put_variable(variables, options->env.items[i]);
 }
@@ -100,7 +102,8 @@ static int choose_interpreter(struct view *view, const struct options *options, 
     return interpreter_find(&view->interpreter, view->root, command, err);
 }
 
-int view_build(struct view *view, const struct options *options, const char *default_python, struct error *err)
+int view_build(struct view *view, const struct options *options, const char *default_python,
+               struct error *err)
 {
     if (options->image && !(view->image = image_open(options->image, err)))
         return -1;

@@ -17,7 +17,8 @@ struct view {
 };
 
 /* `default_python` may be NULL. Call view_free() whether or not this fails. */
-int view_build(struct view *view, const struct options *options, const char *default_python, struct error *err);
+int view_build(struct view *view, const struct options *options, const char *default_python,
+               struct error *err);
 void view_free(struct view *view);
 
 /* A guest's variables: our defaults for a share of `cpus_milli`, then the Sandbox's own. */

@@ -24,7 +24,8 @@ static bool component_matches(const char *pattern, const char *path)
            (text_equal(one, name) || fnmatch(one, name, 0) == 0);
 }
 
-/* Only the latest `**` is ever widened, which is enough, and keeps the time from growing with their number. */
+/* Only the latest `**` is ever widened, which is enough, and keeps the time from growing with their number.
+ */
 bool glob_matches(const char *pattern, const char *path)
 {
     const char *retry_pattern = NULL, *retry_path = NULL;

@@ -89,7 +89,8 @@ static bool take_items(struct cursor *cursor, int depth, const char *closer)
     if (take_token(cursor, closer))
         return true;
     do {
-        if (*closer == '}' && !(take_token(cursor, "\"") && take_string_rest(cursor) && take_token(cursor, ":")))
+        if (*closer == '}' &&
+            !(take_token(cursor, "\"") && take_string_rest(cursor) && take_token(cursor, ":")))
             return false;
         if (!take_value(cursor, depth))
             return false;

@@ -20,8 +20,8 @@ struct link {
     const struct link_handlers *handlers;
     void *context;
     struct buffer in;
-    size_t in_used;            /* bytes of `in` already delivered */
-    struct frame_header next;  /* valid while `admitted` */
+    size_t in_used;           /* bytes of `in` already delivered */
+    struct frame_header next; /* valid while `admitted` */
     size_t skip_bytes;
     struct evbuffer *out;
     bool admitted, reading, closed, freed, broken;
@@ -136,8 +136,8 @@ static void admit_next(struct link *link)
 {
     memcpy(&link->next, link->in.data + link->in_used, sizeof link->next);
     link->in_used += sizeof link->next;
-    enum admission admission = link->handlers->admit ? link->handlers->admit(link->context, &link->next)
-                                                     : ADMIT_KEEP;
+    enum admission admission =
+        link->handlers->admit ? link->handlers->admit(link->context, &link->next) : ADMIT_KEEP;
     if (admission == ADMIT_SKIP)
         link->skip_bytes = link->next.size;
     else if (admission == ADMIT_KEEP && link->next.size <= FRAME_MAX_BYTES)

@@ -39,18 +39,20 @@ enum message {
     MSG_CANCEL,     /* end the job; an outstanding request is answered. Closing the connection also ends it */
 
     /* Supervisor to client. */
-    MSG_READY = 32, /* record: isolation, layer..., python, image, image_digest, and each run option in force */
-    MSG_FAILED,     /* uint32_t error kind, then text. A session outlives only ERROR_OPTION and ERROR_NO_SUCH_FILE */
+    MSG_READY =
+        32,     /* record: isolation, layer..., python, image, image_digest, and each run option in force */
+    MSG_FAILED, /* uint32_t error kind, then text. A session outlives only ERROR_OPTION and ERROR_NO_SUCH_FILE
+                 */
     MSG_DONE,
     MSG_RESULT, /* struct outcome */
     MSG_STDOUT,
     MSG_STDERR,
-    MSG_DISPLAY,   /* a checked JSON object */
-    MSG_VALUE,     /* checked JSON */
-    MSG_EXCEPTION, /* record: type, message, traceback */
-    MSG_FILE,      /* path, NUL, bytes */
-    MSG_DENIED,    /* kind, NUL, target */
-    MSG_TOOL_CALL, /* name, NUL, checked JSON: [args, kwargs]. The guest is paused until TOOL_REPLY */
+    MSG_DISPLAY,     /* a checked JSON object */
+    MSG_VALUE,       /* checked JSON */
+    MSG_EXCEPTION,   /* record: type, message, traceback */
+    MSG_FILE,        /* path, NUL, bytes */
+    MSG_DENIED,      /* kind, NUL, target */
+    MSG_TOOL_CALL,   /* name, NUL, checked JSON: [args, kwargs]. The guest is paused until TOOL_REPLY */
     MSG_STDIN_TAKEN, /* the guest has started, or has been given all that was sent */
 
     /*

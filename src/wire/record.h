@@ -37,4 +37,5 @@ void record_add(struct buffer *record, const char *name, const void *data, size_
 void record_add_text(struct buffer *record, const char *name, const char *text);
 void record_add_texts(struct buffer *record, const char *name, const struct strings *list);
 /* Adds a field that pair_split() reads. */
-void record_add_pair(struct buffer *record, const char *name, const char *text, const void *data, size_t size);
+void record_add_pair(struct buffer *record, const char *name, const char *text, const void *data,
+                     size_t size);

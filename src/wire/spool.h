@@ -14,7 +14,8 @@
 
 /*
  * One word holds it all, so that the supervisor can take the bytes with one compare-and-swap: where they
- * start and end, whether the guest is writing earlier ones to the pipe, and how often it has emptied the spool.
+ * start and end, whether the guest is writing earlier ones to the pipe, and how often it has emptied the
+ * spool.
  */
 #define SPOOL_START(state) ((size_t)((state)&0xFFFF))
 #define SPOOL_END(state) ((size_t)((state) >> 16 & 0xFFFF))

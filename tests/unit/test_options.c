@@ -12,10 +12,10 @@ static void quantities_are_read_as_people_write_them(void **state)
         const char *text;
         uint64_t value;
     } cases[] = {
-        { OPTION_SIZE, "256m", 256 << 20 },  { OPTION_SIZE, "256MiB", 256 << 20 },
-        { OPTION_SIZE, "1.5 GB", 3 << 29 },  { OPTION_SIZE, " 100 ", 100 },
+        { OPTION_SIZE, "256m", 256 << 20 },   { OPTION_SIZE, "256MiB", 256 << 20 },
+        { OPTION_SIZE, "1.5 GB", 3 << 29 },   { OPTION_SIZE, " 100 ", 100 },
         { OPTION_DURATION, "500ms", 500000 }, { OPTION_DURATION, "2m", 120000000 },
-        { OPTION_DURATION, "1e-05", 10 },    { OPTION_SHARE, "0.25", 250 },
+        { OPTION_DURATION, "1e-05", 10 },     { OPTION_SHARE, "0.25", 250 },
         { OPTION_COUNT, "8.0", 8 },
     };
     (void)state;
@@ -32,10 +32,10 @@ static void quantities_are_read_as_people_write_them(void **state)
 
 static void wrong_values_name_their_option(void **state)
 {
-    const char *cases[][2] = { { "timeout", "0" },     { "timeout", "-1" },  { "timeout", "inf" },
+    const char *cases[][2] = { { "timeout", "0" },     { "timeout", "-1" },   { "timeout", "inf" },
                                { "timeout", "nan" },   { "memory", "0x10m" }, { "memory", "1,5g" },
                                { "memory", "1e30" },   { "memory", "2 m b" }, { "processes", "1.5" },
-                               { "fresh", "perhaps" }, { "env", "=x" },      { "isolation", "docker" } };
+                               { "fresh", "perhaps" }, { "env", "=x" },       { "isolation", "docker" } };
     AUTO_OPTIONS struct options options;
     struct error err;
     (void)state;
@@ -55,7 +55,8 @@ static void saved_options_load_whole(void **state)
     struct error err;
     (void)state;
     options_init(&saved);
-    assert_int_equal(options_set(&saved, "preload", "a.b", &err) | options_set(&saved, "fresh", "true", &err), 0);
+    assert_int_equal(options_set(&saved, "preload", "a.b", &err) | options_set(&saved, "fresh", "true", &err),
+                     0);
     options_save(&saved, &record);
     assert_int_equal(options_load(&loaded, record_of(&record), &err), 0);
     assert_memory_equal(&loaded.limits, &saved.limits, sizeof saved.limits);

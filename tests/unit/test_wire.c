@@ -26,7 +26,9 @@ static void record_round_trips_and_stops_at_any_cut(void **state)
 static void json_is_checked_strictly(void **state)
 {
     const char *good[] = { "null", "-0.5e+3", "[1, {\"a\": \"\\ud800\"}]", "123456789012345678901234567890" };
-    const char *bad[] = { "", "NaN", "01", "[1,]", "{\"a\"}", "\"\xff\"", "\"\\x\"", "1 1", "[1,\n2]", "{1:2}" };
+    const char *bad[] = {
+        "", "NaN", "01", "[1,]", "{\"a\"}", "\"\xff\"", "\"\\x\"", "1 1", "[1,\n2]", "{1:2}"
+    };
     (void)state;
     for (size_t i = 0; i < sizeof good / sizeof good[0]; i++)
         assert_true(json_check(good[i], strlen(good[i])));

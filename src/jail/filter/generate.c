@@ -16,7 +16,10 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NAME_BYTES = 64, CALL_NUMBERS = 512 };
+enum {
+    NAME_BYTES = 64,
+    CALL_NUMBERS = 512
+};
 
 struct program {
     uint32_t architecture;
@@ -72,7 +75,8 @@ static void append(struct program *program, scmp_filter_ctx filter)
     seccomp_release(filter);
 }
 
-static void add_calls(const struct program *program, scmp_filter_ctx filter, const char *names, uint32_t action)
+static void add_calls(const struct program *program, scmp_filter_ctx filter, const char *names,
+                      uint32_t action)
 {
     for (char name[NAME_BYTES]; next_call(program, &names, name);)
         must(seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(name), 0), name);
@@ -118,7 +122,8 @@ static void add_check(struct program *program, const struct check *check, const 
     add_cases(program, check, name);
     for (size_t i = start; i < program->count; i++)
         if (program->code[i].code == (BPF_RET | BPF_K) && program->code[i].k == SECCOMP_RET_ALLOW)
-            program->code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(program->count - i - 1));
+            program->code[i] =
+                (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(program->count - i - 1));
 }
 
 static void print_program(uint32_t architecture, const char *label, unsigned scopes, bool notify)

@@ -23,7 +23,10 @@ struct check {
     const char *calls;
     enum check_scope scope;
     int refusal; /* errno */
-    enum { ALLOW_ONLY, REFUSE } effect; /* on calls that match a case; ALLOW_ONLY with none refuses all */
+    enum {
+        ALLOW_ONLY,
+        REFUSE
+    } effect; /* on calls that match a case; ALLOW_ONLY with none refuses all */
     struct scmp_arg_cmp cases[CHECK_MAX_CASES][3];
 };
 

@@ -1,10 +1,10 @@
 base_sources = files(
-    "buffer.c",
-    "error.c",
-    "fds.c",
-    "files.c",
-    "process.c",
-    "strings.c",
+  'buffer.c',
+  'error.c',
+  'fds.c',
+  'files.c',
+  'process.c',
+  'strings.c',
 )
 client_sources += base_sources
-sources += files("install.c")
+sources += files('install.c')

@@ -1,10 +1,10 @@
 sources += files(
-    "doctor.c",
-    "flags.c",
-    "probes.c",
-    "python.c",
-    "run.c",
-    "run_files.c",
-    "verdict.c",
+  'doctor.c',
+  'flags.c',
+  'probes.c',
+  'python.c',
+  'run.c',
+  'run_files.c',
+  'verdict.c',
 )
-main_source = files("main.c")
+main_source = files('main.c')

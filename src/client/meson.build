@@ -1,9 +1,9 @@
 client_sources += files(
-    "client.c",
-    "connection.c",
-    "handles.c",
-    "launch.c",
-    "result.c",
-    "result_json.c",
+  'client.c',
+  'connection.c',
+  'handles.c',
+  'launch.c',
+  'result.c',
+  'result_json.c',
 )
-library_source = files("library.c")
+library_source = files('library.c')

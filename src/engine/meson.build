@@ -1,7 +1,7 @@
 sources += files(
-    "backend.c",
-    "job.c",
-    "request.c",
-    "sandbox.c",
-    "supervisor.c",
+  'backend.c',
+  'job.c',
+  'request.c',
+  'sandbox.c',
+  'supervisor.c',
 )

@@ -1,1 +1,1 @@
-client_sources += files("options.c", "quantity.c", "table.c")
+client_sources += files('options.c', 'quantity.c', 'table.c')

@@ -1,9 +1,9 @@
 sources += files(
-    "image.c",
-    "interpreter.c",
-    "mounts.c",
-    "python.c",
-    "rootfs.c",
-    "system.c",
-    "view.c",
+  'image.c',
+  'interpreter.c',
+  'mounts.c',
+  'python.c',
+  'rootfs.c',
+  'system.c',
+  'view.c',
 )

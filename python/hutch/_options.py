@@ -76,6 +76,7 @@ class _Boundary(_Lifetimes, total=False):
     fresh: bool | None
     require: Sequence[str] | None
     explain: bool | None
+    emulate: bool | None
 
 
 class SandboxOptions(_CellLimits, _Boundary, total=False):

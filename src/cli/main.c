@@ -1,6 +1,8 @@
 #include "cli/commands.h"
 #include "engine/supervisor.h"
 #include "jail/warden.h"
+#include "tiers/microvm.h"
+#include "tiers/relay.h"
 
 #include <fcntl.h>
 
@@ -14,6 +16,9 @@ const struct command commands[] = {
     { "setup", python_main, "prepare gvisor, microvm or wasm", NULL, false },
     { SUPERVISOR_COMMAND, supervisor_main, NULL, NULL, false },
     { WARDEN_COMMAND, warden_main, NULL, NULL, false },
+    { AGENT_COMMAND, agent_main, NULL, NULL, false },
+    { MONITOR_COMMAND, monitor_main, NULL, NULL, false },
+    { MICROVM_INIT_COMMAND, microvm_init_main, NULL, NULL, false },
     { NULL },
 };
 

@@ -23,6 +23,8 @@ const struct options *sandbox_options(const struct sandbox *sandbox);
 bool sandbox_is_single_use(const struct sandbox *sandbox);
 /* The interpreter of the client, if that is a Python program; else NULL. */
 const char *sandbox_default_python(const struct sandbox *sandbox);
+/* The record that opened it. */
+struct record sandbox_open_request(const struct sandbox *sandbox);
 
 struct description {
     struct strings layers;

@@ -24,6 +24,11 @@ const char *sandbox_default_python(const struct sandbox *sandbox)
     return record_text(record_of(&sandbox->open_request), "_default_python");
 }
 
+struct record sandbox_open_request(const struct sandbox *sandbox)
+{
+    return record_of(&sandbox->open_request);
+}
+
 void sandbox_failed(struct sandbox *sandbox, const struct error *err)
 {
     if (sandbox->state != SANDBOX_OPENING)

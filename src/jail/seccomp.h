@@ -15,6 +15,7 @@ enum filter {
     /* As FRESH, but the supervisor gives each refusal, and so learns of it. */
     FILTER_EXPLAIN,
     FILTER_EXPLAIN_SAMPLED,
+    FILTER_MONITOR, /* QEMU's */
     FILTER_COUNT,
 };
 

@@ -39,6 +39,7 @@ struct options {
     bool site_packages;
     bool fresh;
     bool explain;
+    bool emulate;
 };
 
 enum option_type {

@@ -80,6 +80,8 @@ const struct option_spec option_specs[] = {
       "start a new interpreter for each run", NULL },
     { "require", "require", "LAYER", OPTION_LIST, AT(require), NULL, NULL, NULL,
       "a layer that must be in force, such as cgroup or landlock", NULL },
+    { "emulate", "emulate", NULL, OPTION_SWITCH, AT(emulate), NULL, NULL, NULL,
+      "let microvm emulate where KVM does not work: slow, and no security boundary", NULL },
     { "explain", "explain", NULL, OPTION_SWITCH, AT(explain), NULL, NULL, NULL,
       "name the system calls that were refused; implies fresh", NULL },
     { NULL },

@@ -117,6 +117,23 @@ int view_build(struct view *view, const struct options *options, const char *def
     return failed ? error_no_memory(err) : 0;
 }
 
+void view_save(const struct view *view, struct buffer *record)
+{
+    record_add(record, "_plan", view->plan.data, view->plan.size);
+    record_add_texts(record, "_command", &view->command);
+}
+
+bool view_load(struct view *view, struct record record)
+{
+    struct field plan;
+    record_texts(record, "_command", &view->command);
+    if (!record_find(&record, "_plan", &plan))
+        return false;
+    buffer_add(&view->plan, plan.data, plan.size);
+    view->plan.failed |= view->command.failed;
+    return true;
+}
+
 void view_free(struct view *view)
 {
     image_free(view->image);

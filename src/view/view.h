@@ -21,6 +21,10 @@ int view_build(struct view *view, const struct options *options, const char *def
                struct error *err);
 void view_free(struct view *view);
 
+/* A view crosses into a tier's kernel as fields of an OPEN message. Loading is false if they are absent. */
+void view_save(const struct view *view, struct buffer *record);
+bool view_load(struct view *view, struct record record);
+
 /* A guest's variables: our defaults for a share of `cpus_milli`, then the Sandbox's own. */
 void view_variables(const struct options *options, uint64_t cpus_milli, struct strings *variables);
 

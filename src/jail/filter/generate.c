@@ -133,7 +133,7 @@ static void print_program(uint32_t architecture, const char *label, unsigned sco
     for (const struct check *check = checks; check->calls; check++)
         for (const char *names = check->calls; (check->scope & scopes) && next_call(&program, &names, name);)
             add_check(&program, check, name);
-    if (scopes & SCOPE_ALL)
+    if (scopes & (SCOPE_ALL | SCOPE_MONITOR))
         add_lists(&program);
     else
         program.code[program.count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
@@ -189,6 +189,7 @@ int main(int argc, char **argv)
     print_program(architecture, "FILTER_FRESH_SAMPLED", SCOPE_ALL | SCOPE_GUEST | SCOPE_SAMPLED, false);
     print_program(architecture, "FILTER_EXPLAIN", SCOPE_ALL | SCOPE_GUEST, true);
     print_program(architecture, "FILTER_EXPLAIN_SAMPLED", SCOPE_ALL | SCOPE_GUEST | SCOPE_SAMPLED, true);
+    print_program(architecture, "FILTER_MONITOR", SCOPE_MONITOR, false);
     printf("};\n\n");
     print_calls(architecture);
     return fflush(stdout) == 0 ? 0 : 1;

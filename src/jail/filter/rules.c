@@ -120,6 +120,12 @@ const struct check checks[] = {
     { "fcntl", SCOPE_SAMPLED, EINVAL, REFUSE, { { IS(1, F_SETPIPE_SZ) } } },
     { "setsockopt", SCOPE_SAMPLED, 0, REFUSE,
       { { IS(1, SOL_SOCKET), IS(2, SO_SNDBUF) }, { IS(1, SOL_SOCKET), IS(2, SO_RCVBUF) } } },
+
+    /* A monitor makes threads, drives KVM (whose requests are of type 0xAE), and has the one socket it was given. */
+    { "clone", SCOPE_MONITOR, EPERM, ALLOW_ONLY, { { BITS(0, CLONE_FORBIDDEN | CLONE_THREAD, CLONE_THREAD) } } },
+    { "ioctl", SCOPE_MONITOR, ENOTTY, ALLOW_ONLY, { { BITS(1, 0xFF00, 0xAE00) } } },
+    { "fcntl", SCOPE_MONITOR, EINVAL, REFUSE, { { IS(1, F_SETLEASE) }, { IS(1, F_NOTIFY) } } },
+    { "fork vfork socket socketpair capset setns", SCOPE_MONITOR, EPERM, ALLOW_ONLY, { { { 0 } } } },
     { NULL },
 };
 /* clang-format on */

@@ -14,6 +14,7 @@ enum check_scope {
     SCOPE_ALL = 1,     /* the template and every guest */
     SCOPE_GUEST = 2,   /* guests, but not the template, which needs the call to make them */
     SCOPE_SAMPLED = 4, /* guests that have no cgroup */
+    SCOPE_MONITOR = 8, /* a microVM's monitor, to which the others do not apply */
 };
 
 #define CHECK_MAX_CASES 24

@@ -1,0 +1,1 @@
+"""What a microVM boots from: its kernel, initramfs and read-only disks."""

@@ -1,0 +1,69 @@
+"""Disks and initramfs files, built once and named by the digest of what went into them."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+_LAYOUT = 1  # raise it when the same inputs give a different file
+_UNUSED_SECONDS = 14 * 24 * 3600
+_UNCLAIMED_SECONDS = 600
+
+
+def obtain(folder: Path, kind: str, digest: str, build: Callable[[int], None]) -> Path:
+    """The cached file, after `build` has written it to a descriptor if it was missing."""
+    path = folder / f"{kind}-{hashlib.sha256(f'{_LAYOUT} {digest}'.encode()).hexdigest()[:32]}"
+    if _touch(path):
+        return path
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not _touch(path):
+            _build(path, build)
+    return path
+
+
+def private(folder: Path, build: Callable[[int], None]) -> Path:
+    """A file for one Sandbox, whose supervisor locks it and later removes it."""
+    fd, name = tempfile.mkstemp(dir=folder, prefix="private-")
+    with open(fd, "wb"):
+        fcntl.flock(fd, fcntl.LOCK_SH)
+        _fill(Path(name), fd, build)
+    return Path(name)
+
+
+def prune(folder: Path) -> None:
+    """Remove what has long gone unused, and what killed supervisors left. A Sandbox locks what it needs."""
+    for path in folder.glob("*-*"):
+        patience = _UNCLAIMED_SECONDS if path.name.startswith("private-") else _UNUSED_SECONDS
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            if time.time() - path.stat().st_mtime > patience:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
+
+
+def _touch(path: Path) -> bool:
+    with contextlib.suppress(OSError):  # a read-only HUTCH_HOME still serves what it has
+        os.utime(path)
+    return path.exists()
+
+
+def _build(path: Path, build: Callable[[int], None]) -> None:
+    partial = path.with_name("partial")  # one name, under the lock: a killed build's is overwritten
+    with open(partial, "wb") as file:
+        _fill(partial, file.fileno(), build)
+        os.fsync(file.fileno())
+    partial.rename(path)
+
+
+def _fill(path: Path, fd: int, build: Callable[[int], None]) -> None:
+    try:
+        build(fd)
+        os.fchmod(fd, 0o644)  # root's monitor runs as a stranger; the folder keeps others out
+    except BaseException:
+        path.unlink()
+        raise

@@ -1,0 +1,109 @@
+/* Whether KVM works. /dev/kvm proves nothing: inside another hypervisor it may open and yet run no guest. */
+#include "base/cleanup.h"
+#include "base/files.h"
+#include "tiers/microvm.h"
+#include "wire/text.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#define WORKS "works"
+#define PROBE_MEMORY_BYTES (UINT64_C(256) << 20)
+enum {
+    PATIENCE_S = 10,
+    /* A busy host may have failed by chance. */
+    FAILURE_KEPT_S = 3600,
+    MEMO_BYTES = 3 * PATH_MAX,
+};
+
+static int explain_failure(int log_fd, struct error *why)
+{
+    AUTO_BUFFER struct buffer line = { 0 };
+    char log[200] = "";
+    if (read(log_fd, log, sizeof log - 1) <= 0)
+        return error_set(why, ERROR_UNAVAILABLE, "/dev/kvm opens, but no guest booted with it in %d s",
+                         PATIENCE_S);
+    text_add_printable(&line, log, strcspn(log, "\r\n"));
+    return error_set(why, ERROR_UNAVAILABLE, "/dev/kvm opens, but no guest booted with it (%s)",
+                     buffer_text(&line));
+}
+
+static bool answers(int stream_fd)
+{
+    char answer[sizeof MICROVM_PROBE_ANSWER] = "";
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ stream_fd, POLLIN, 0 }, 1, PATIENCE_S * 1000)) > 0 &&
+           read(stream_fd, answer, sizeof answer - 1) > 0 && text_equal(answer, MICROVM_PROBE_ANSWER);
+}
+
+static int boot(const struct microvm_parts *parts, struct error *why)
+{
+    const struct machine machine = { parts, .uses_kvm = true, .is_probe = true, PROBE_MEMORY_BYTES,
+                                     .cpus = 1 };
+    AUTO_FDS struct fds stream = { { -1, -1 }, 2 };
+    AUTO_FDS struct fds log = { { -1, -1 }, 2 };
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream.fd) < 0 || pipe2(log.fd, O_CLOEXEC) < 0)
+        return error_errno(why, ERROR_SANDBOX, "cannot prepare a probe");
+    pid_t pid = monitor_start(
+        &machine, &(struct kernel_request){ .stream_fd = stream.fd[1], .log_fd = log.fd[1] }, why);
+    if (pid < 0)
+        return -1;
+    fd_close(&stream.fd[1]);
+    fd_close(&log.fd[1]);
+    bool booted = answers(stream.fd[0]);
+    kill(pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return booted ? 0 : explain_failure(log.fd[0], why);
+}
+
+/* An answer holds for one boot of the host, one user, one monitor and one guest kernel. */
+static void describe_question(const struct microvm_parts *parts, char question[MEMO_BYTES])
+{
+    char boot_id[64];
+    struct stat monitor = { 0 };
+    file_read_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot_id, sizeof boot_id);
+    stat(parts->path[PART_MONITOR], &monitor);
+    text_format(question, MEMO_BYTES, "format 1\n%s%u\n%s %lld\n%s\n", boot_id, geteuid(),
+                parts->path[PART_MONITOR], (long long)monitor.st_ctime, parts->path[PART_KERNEL]);
+}
+
+/* Sets `why` to the reason, or to WORKS. */
+static bool recall(const char *path, const char *question, struct error *why)
+{
+    char memo[MEMO_BYTES];
+    struct stat file;
+    if (stat(path, &file) < 0 || file_read_at(AT_FDCWD, path, memo, sizeof memo) < 0 ||
+        !text_starts(memo, question))
+        return false;
+    error_set(why, ERROR_UNAVAILABLE, "%s", memo + strlen(question));
+    return text_equal(why->text, WORKS) || time(NULL) - file.st_mtime < FAILURE_KEPT_S;
+}
+
+/* One write, so that a reader finds all of it or none. */
+static void remember(const char *path, const char *question, const char *answer)
+{
+    char memo[MEMO_BYTES];
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd >= 0 && text_format(memo, sizeof memo, "%s%s", question, answer) == 0)
+        file_write_all(fd, memo, strlen(memo));
+}
+
+int kvm_probe(const struct microvm_parts *parts, struct error *why)
+{
+    char path[PATH_MAX], question[MEMO_BYTES];
+    if (access("/dev/kvm", R_OK | W_OK) < 0) {
+        error_errno(why, ERROR_UNAVAILABLE, "cannot open /dev/kvm");
+        return errno == EACCES ? error_append(why, "; add this user to the group kvm") : -1;
+    }
+    text_format(path, sizeof path, "%s/kvm-probe", parts->folder);
+    describe_question(parts, question);
+    if (recall(path, question, why))
+        return text_equal(why->text, WORKS) ? 0 : -1;
+    int result = boot(parts, why);
+    remember(path, question, result == 0 ? WORKS : why->text);
+    return result;
+}

@@ -12,6 +12,7 @@ const struct command commands[] = {
     { "batch", python_main_with_options, "run a file of tasks in parallel", NULL, true },
     { "repl", python_main_with_options, "an interactive session", NULL, true },
     { "mcp", python_main_with_options, "a code interpreter for language models, over MCP", NULL, true },
+    { "serve", serve_main, "run programs over HTTP", serve_flags, true },
     { "image", python_main, "build and scan sets of packages", NULL, false },
     { "setup", python_main, "prepare gvisor, microvm or wasm", NULL, false },
     { SUPERVISOR_COMMAND, supervisor_main, NULL, NULL, false },

@@ -5,6 +5,7 @@ sources += files(
   'python.c',
   'run.c',
   'run_files.c',
+  'serve.c',
   'verdict.c',
 )
 main_source = files('main.c')

@@ -1,0 +1,179 @@
+#include "server/decode.h"
+
+#include "base/cleanup.h"
+#include "base/strings.h"
+#include "wire/json_check.h"
+#include "wire/text.h"
+
+#include <event2/http.h>
+#include <jansson.h>
+
+enum {
+    DIAGNOSIS_MAX_BYTES = 256 * 1024
+};
+
+size_t decode_bom_bytes(const char *data, size_t size)
+{
+    return size >= 3 && memcmp(data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+}
+
+/* The offset just past the string that opens at `at`, or `size` if it never closes. */
+static size_t string_end(const char *data, size_t size, size_t at)
+{
+    for (at++; at < size; at++) {
+        if (data[at] == '"')
+            return at + 1;
+        at += data[at] == '\\';
+    }
+    return size;
+}
+
+static void flatten(char *data, size_t size)
+{
+    for (size_t at = 0; at < size; at = data[at] == '"' ? string_end(data, size, at) : at + 1)
+        if (data[at] == '\n' || data[at] == '\r' || data[at] == '\t')
+            data[at] = ' ';
+}
+
+/* The check only says no. Jansson can say where, which is worth a tree if the body is small. */
+static int diagnose(const char *data, size_t size, struct error *err)
+{
+    json_error_t fault = { 0 };
+    if (size <= DIAGNOSIS_MAX_BYTES)
+        json_decref(
+            json_loadb(data, size, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &fault));
+    if (fault.text[0] != '\0')
+        return error_set(err, ERROR_OPTION, "the body is not JSON: %s, at byte %d", fault.text,
+                         fault.position);
+    return error_set(err, ERROR_OPTION,
+                     "the body is not JSON, is nested over %d deep, or has a number of over %d digits",
+                     JSON_MAX_DEPTH, JSON_MAX_NUMBER_BYTES);
+}
+
+int decode_object(char *body, size_t size, struct span *object, struct error *err)
+{
+    if (size == 0)
+        return error_set(err, ERROR_OPTION, "the body is empty; send a JSON object");
+    size_t start = decode_bom_bytes(body, size);
+    flatten(body, size);
+    if (!json_check(body + start, size - start))
+        return diagnose(body + start, size - start, err);
+    while (body[start] == ' ')
+        start++;
+    *object = (struct span){ body + start, size - start };
+    return span_is(*object, '{') ? 0 : error_set(err, ERROR_OPTION, "the body must be a JSON object");
+}
+
+static int base64_digit(char c)
+{
+    if (c >= 'A' && c <= 'Z')
+        return c - 'A';
+    if (c >= 'a' && c <= 'z')
+        return c - 'a' + 26;
+    if (c >= '0' && c <= '9')
+        return c - '0' + 52;
+    if (c == '+' || c == '-')
+        return 62;
+    return c == '/' || c == '_' ? 63 : -1;
+}
+
+bool decode_base64(struct span text, struct buffer *bytes)
+{
+    char *room = buffer_reserve(bytes, text.size / 4 * 3 + 2);
+    size_t written = 0;
+    unsigned bits = 0, bit_count = 0;
+    bool padded = false, valid = room != NULL;
+    for (size_t at = 0; at < text.size && valid; at++) {
+        int digit = base64_digit(text.data[at]);
+        padded |= text.data[at] == '=';
+        if (digit < 0 || padded) {
+            valid = text.data[at] == '=' || text.data[at] == '\n' || text.data[at] == '\r';
+            continue;
+        }
+        bits = (bits & 0xFF) << 6 | (unsigned)digit;
+        bit_count += 6;
+        if (bit_count >= 8) {
+            bit_count -= 8;
+            room[written++] = (char)(bits >> bit_count);
+        }
+    }
+    if (room)
+        buffer_commit(bytes, written);
+    return valid && bit_count != 6;
+}
+
+static void add_form_text(struct buffer *json, const char *encoded)
+{
+    size_t size = 0;
+    AUTO_FREE char *text = evhttp_uridecode(encoded, 1, &size);
+    json->failed |= !text;
+    text_add_json(json, text, size);
+}
+
+void decode_form(struct span form, struct buffer *json)
+{
+    AUTO_BUFFER struct buffer copy = { 0 };
+    const char *separator = "";
+    buffer_add(&copy, form.data, form.size);
+    buffer_add_text(json, "{");
+    for (char *rest = copy.data; rest; separator = ",") {
+        char *value = strsep(&rest, "&");
+        buffer_add_text(json, separator);
+        add_form_text(json, strsep(&value, "="));
+        buffer_add_text(json, ":");
+        add_form_text(json, value ? value : "");
+    }
+    buffer_add_text(json, "}");
+}
+
+static bool ends_item(char c)
+{
+    return c == ',' || c == ':' || c == ']' || c == '}' || c == ' ';
+}
+
+/* What is left of a container always starts with the bracket, comma or colon before its next item. */
+bool span_next(struct span *container, struct span *item)
+{
+    const char *data = container->data;
+    size_t size = container->size, at = 0, depth = 0;
+    while (at < size && data[at] == ' ')
+        at++;
+    if (at == size || !strchr("[{,:", data[at]))
+        return false;
+    for (at++; at < size && data[at] == ' ';)
+        at++;
+    size_t start = at;
+    while (at < size && (depth > 0 || !ends_item(data[at]))) {
+        depth += data[at] == '[' || data[at] == '{';
+        depth -= data[at] == ']' || data[at] == '}';
+        at = data[at] == '"' ? string_end(data, size, at) : at + 1;
+    }
+    *item = (struct span){ data + start, at - start };
+    *container = (struct span){ data + at, size - at };
+    return item->size > 0;
+}
+
+bool span_text(struct span value, struct buffer *text)
+{
+    buffer_drop_front(text, text->size);
+    if (!span_is(value, '"'))
+        return false;
+    if (!memchr(value.data, '\\', value.size)) {
+        buffer_add(text, value.data + 1, value.size - 2);
+        return !text->failed;
+    }
+    json_auto_t *string = json_loadb(value.data, value.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    if (string)
+        buffer_add(text, json_string_value(string), json_string_length(string));
+    return string && !text->failed;
+}
+
+struct span span_member(struct span object, const char *name)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    struct span found = { 0 };
+    for (struct span key, value; span_next(&object, &key) && span_next(&object, &value);)
+        if (span_text(key, &text) && text.size == strlen(name) && text_equal(text.data, name))
+            found = value;
+    return found;
+}

@@ -1,0 +1,72 @@
+/* A request's body: JSON into a supervisor's record, forms and base64. */
+#include "base/cleanup.h"
+#include "server/fields.h"
+#include "wire/json_check.h"
+#include "wire/text.h"
+
+#include <assert.h>
+#include <stdint.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void check_items(struct span container)
+{
+    for (struct span item; span_next(&container, &item);) {
+        assert(json_check(item.data, item.size));
+        check_items(item);
+    }
+}
+
+/* Whatever the body says, it sets no option of the Sandbox and raises no limit. */
+static void check_record(struct record record, const struct limits *ceilings)
+{
+    struct limits asked = { 0 };
+    struct error err;
+    assert(record_valid(record));
+    for (struct field field; record_next(&record, &field);) {
+        const struct option_spec *spec = option_find(field.name);
+        if (text_equal(field.name, "arguments"))
+            assert(field.size > 0 && field.data[0] == '[');
+        if (!spec || text_equal(field.name, "env"))
+            continue;
+        assert(option_is_limit(spec) && limits_set(&asked, spec, field.data, &err) == 0);
+        assert(limits_get(ceilings, spec) == 0 || limits_get(&asked, spec) <= limits_get(ceilings, spec));
+    }
+}
+
+static void check_object(struct span object)
+{
+    static const enum form forms[] = { FORM_RUN, FORM_CALL, FORM_SESSION, FORM_SNIPPET };
+    AUTO_OPTIONS struct options options;
+    struct error err;
+    options_init(&options);
+    check_items(object);
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        AUTO_DRAFT struct draft draft = { .ceilings = &options.limits };
+        if (draft_read(&draft, forms[i], object, &err) == 0)
+            check_record(record_of(&draft.record), &options.limits);
+    }
+}
+
+static void check_base64(struct span bytes)
+{
+    AUTO_BUFFER struct buffer encoded = { 0 }, decoded = { 0 };
+    text_add_base64(&encoded, bytes.data, bytes.size);
+    assert(decode_base64((struct span){ encoded.data + 1, encoded.size - 2 }, &decoded));
+    assert(decoded.size == bytes.size && memcmp(decoded.data, bytes.data, bytes.size) == 0);
+    decode_base64(bytes, &decoded);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_BUFFER struct buffer body = { 0 }, form = { 0 };
+    struct span object;
+    struct error err;
+    buffer_add(&body, data, size);
+    check_base64((struct span){ body.data, body.size });
+    decode_form((struct span){ body.data, body.size }, &form);
+    assert(json_check(form.data, form.size));
+    if (decode_object(body.data, body.size, &object, &err) == 0)
+        check_object(object);
+    return 0;
+}

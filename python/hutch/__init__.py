@@ -16,6 +16,7 @@ from ._shortcut import run
 
 if _typing.TYPE_CHECKING:
     from ._async import AsyncSandbox, AsyncSession
+    from ._remote import connect
 
 __version__ = "0.1.0"
 
@@ -35,6 +36,7 @@ __all__ = [
     "SessionEndedError",
     "UnavailableError",
     "Usage",
+    "connect",
     "run",
 ]
 
@@ -42,6 +44,7 @@ __all__ = [
 _LAZY = {
     "AsyncSandbox": "._async",
     "AsyncSession": "._async",
+    "connect": "._remote",
 }
 _SUBMODULES = ("image", "ray", "smolagents")
 

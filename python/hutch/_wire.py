@@ -65,13 +65,17 @@ def frame(kind: int, parts: Parts) -> Parts:
     return pieces if size > _JOIN_MAX_BYTES else [b"".join(pieces)]
 
 
-def fields(record: bytes) -> Iterator[tuple[str, str]]:
+def raw_fields(record: bytes) -> Iterator[tuple[str, bytes]]:
     at = 0
     while at < len(record):
         start = record.index(0, at) + 5
         end = start + _SIZE.unpack_from(record, start - 4)[0]
-        yield record[at : start - 5].decode(errors="replace"), record[start:end].decode(errors="replace")
+        yield record[at : start - 5].decode(errors="replace"), record[start:end]
         at = end + 1
+
+
+def fields(record: bytes) -> Iterator[tuple[str, str]]:
+    return ((name, data.decode(errors="replace")) for name, data in raw_fields(record))
 
 
 def failure(body: bytes) -> HutchError:

@@ -1,0 +1,181 @@
+"""What a client may send, and how slowly."""
+
+import contextlib
+import json
+import select
+import socket
+
+import pytest
+
+from server.serving import ALICE, BOB, read_reply, until
+
+HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+
+
+def head(*lines, key=ALICE):
+    return "\r\n".join(["POST /v1/run HTTP/1.1", f"Authorization: Bearer {key}", *lines, "", ""]).encode()
+
+
+def run_request(code, key=ALICE):
+    body = json.dumps({"code": code}).encode()
+    return head(f"Content-Length: {len(body)}", key=key) + body
+
+
+def is_closed(sock):
+    try:
+        return bool(select.select([sock], [], [], 0)[0]) and sock.recv(1 << 20) == b""
+    except ConnectionError:
+        return True
+
+
+def test_a_connection_serves_many_requests_each_under_its_own_key(server):
+    with server.socket() as sock:
+        for number in range(3):
+            sock.sendall(run_request(f"print({number})"))
+            assert read_reply(sock).json["stdout"] == f"{number}\n"
+        sock.sendall(b"HEAD /healthz HTTP/1.1\r\n\r\n")
+        assert sock.recv(4096).endswith(b"\r\n\r\n")
+        sock.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+        assert read_reply(sock).status == 401
+
+
+def test_a_pipelined_request_does_not_borrow_a_key(server):
+    with server.socket() as sock:
+        sock.sendall(run_request("print(1)") + run_request("print(2)", key="wrong"))
+        reply = read_reply(sock)
+        assert (reply.json["stdout"], reply.headers["Connection"]) == ("1\n", "close")
+        assert sock.recv(1) == b""
+
+
+def test_a_request_may_come_a_byte_at_a_time(server):
+    with server.socket() as sock:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for byte in run_request("print(1)"):
+            sock.sendall(bytes([byte]))
+        assert read_reply(sock).json["stdout"] == "1\n"
+
+
+def test_a_client_may_wait_for_leave_to_send(server):
+    with server.socket() as sock:
+        sock.sendall(head("Content-Length: 11", "Expect: 100-continue"))
+        assert sock.recv(4096).startswith(b"HTTP/1.1 100")
+        sock.sendall(b'{"code":""}')
+        assert read_reply(sock).json["status"] == "ok"
+
+
+def test_http_1_0_gets_its_stream(server):
+    body = b'{"code": "print(1)", "stream": true}'
+    with server.socket() as sock:
+        sock.sendall(
+            head(f"Content-Length: {len(body)}", "Connection: keep-alive").replace(b"1.1", b"1.0") + body
+        )
+        assert b"event: result" in read_reply(sock).body
+
+
+def test_wrong_routes_and_methods(server):
+    assert server.get("/v1/nothing").problem == (404, "not_found")
+    for method in ("GET", "PATCH", "QUERY"):
+        reply = server.request(method, "/v1/run")
+        assert (reply.status, reply.headers["Allow"]) == (405, "POST")
+
+
+@pytest.mark.parametrize("junk", [b"\r\n", b"\x16\x03\x01\0\r\n\r\n", head("Content-Length: -1"), head("x")])
+def test_what_is_not_http_is_refused(server, junk):
+    with server.socket() as sock:
+        sock.sendall(junk)
+        assert read_reply(sock).status == 400
+
+
+def test_the_head_is_capped(server):
+    assert server.get("/healthz", headers={"X": "a" * 15000}).status == 200
+    assert server.get("/healthz", headers={"X": "a" * 17000}).problem == (431, "too_large")
+    assert server.get("/healthz", headers={f"X{n}": "" for n in range(90)}).status == 200
+    assert server.get("/healthz", headers={f"X{n}": "" for n in range(110)}).problem == (431, "too_large")
+
+
+def test_the_body_is_capped(server):
+    fits = b'{"code": ""}'.ljust(8 << 20)
+    assert server.post("/v1/run", fits).status == 200
+    for body in (fits + b" ", iter([fits, b" "])):
+        reply = server.post("/v1/run", body)
+        assert reply.problem == (413, "too_large") and "8m" in reply.message
+
+
+@pytest.mark.parametrize(("key", "status"), [("wrong", 401), (ALICE, 413)])
+def test_a_refusal_comes_before_the_body(server, key, status):
+    with server.socket() as sock:
+        sock.sendall(head(f"Content-Length: {10**30}", key=key))
+        assert read_reply(sock).status == status
+
+
+def test_clients_without_a_key_take_little_memory(serve):
+    server = serve()
+    before = server.peak_memory_bytes()
+    openings = [
+        b"GET /",
+        head("Content-Length: 9999999", key="no"),
+        head("Transfer-Encoding: chunked", key="no"),
+    ]
+    with contextlib.ExitStack() as stack:
+        for opening in [*openings, HEALTH] * 8:
+            sock = stack.enter_context(server.socket())
+            with contextlib.suppress(ConnectionError):
+                sock.sendall(opening + b"1" * (4 << 20))
+        assert server.run("")["status"] == "ok"
+        assert server.peak_memory_bytes() - before < 16 << 20  # of 128 MiB sent
+
+
+def test_a_tenants_unfinished_bodies_are_bounded_and_its_own(serve):
+    server = serve("--max-body=4m")
+    large = b'{"code": ""}'.ljust(1 << 20)
+    with contextlib.ExitStack() as stack:
+        for _ in range(4):
+            stack.enter_context(server.socket()).sendall(
+                head(f"Content-Length: {4 << 20}") + b" " * 4_100_000
+            )
+        until(lambda: server.post("/v1/run", large).status == 429)
+        assert (
+            server.post("/v1/run", large, key=BOB).status
+            == server.post("/v1/run", {"code": ""}).status
+            == 200
+        )
+    until(lambda: server.post("/v1/run", large).status == 200)
+
+
+def test_slow_clients_are_dropped_but_slow_runs_are_not(serve):
+    server = serve("--client-timeout=1s")
+    with server.socket() as idle, server.socket() as dribbler, server.socket() as short:
+        short.sendall(head("Content-Length: 100") + b"{")
+
+        def dribble():
+            with contextlib.suppress(ConnectionError):
+                dribbler.send(b"G")
+            return is_closed(dribbler)
+
+        until(dribble)
+        until(lambda: is_closed(idle) and is_closed(short))
+    assert server.run("import time; time.sleep(1.5)")["status"] == "ok"
+
+
+def test_a_tenant_that_reads_no_answers_waits_alone(serve):
+    server = serve("--max-body=1m", "--output=64m")
+    with server.socket() as deaf:
+        deaf.sendall(run_request("print('x' * (40 << 20))"))
+        until(lambda: server.metric("runs_total", status="ok") == 1)
+        waiting = server.stream("")
+        assert server.run("", key=BOB)["status"] == "ok"
+        assert server.metric("queued") == 1
+    assert waiting.wait_for("result")["status"] == "ok"
+
+
+@pytest.mark.parametrize("opening", [b"", head("Content-Length: 9", key=BOB)], ids=["idle", "slow tenant"])
+def test_room_is_made_at_the_cap_on_connections(serve, opening):
+    server = serve("--max-connections=4", "--client-timeout=10m")
+    working = server.occupy()
+    with contextlib.ExitStack() as stack:
+        idle = [stack.enter_context(server.socket()) for _ in range(5)]
+        for sock in idle:
+            sock.sendall(opening)
+        assert server.metric("connections") <= 4
+        assert any(map(is_closed, idle))
+    assert server.post(f"/v1/runs/{working.id}/cancel").status == 204

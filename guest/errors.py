@@ -54,6 +54,19 @@ def _format(error: BaseException) -> "Steps[str]":
     return captured.getvalue()
 
 
+def _import_hint(error: BaseException) -> str:
+    """It suggests no package by name: a module's name often belongs to a stranger's package on PyPI."""
+    name = error.name if type(error) is ModuleNotFoundError else None
+    if not isinstance(name, str) or not name.isidentifier() or name in sys.stdlib_module_names:
+        return ""
+    if sys.platform == "emscripten":  # images hold native wheels
+        return ""
+    return (
+        f"hutch: a guest cannot install packages. Add the one that provides {name!r} with "
+        "`hutch image build NAME PACKAGE...`, and run with that image.\n"
+    )
+
+
 def show(error: BaseException) -> "Steps[tuple[str, SystemExit | None]]":
     """Give the error to `sys.excepthook`. Returns its traceback, and the hook's own exit, if it asked for one."""
     _drop_our_frames(error)
@@ -62,7 +75,7 @@ def show(error: BaseException) -> "Steps[tuple[str, SystemExit | None]]":
     if isinstance(error, SystemExit):
         return text, None
     if hook is sys.__excepthook__:
-        print_error(text)
+        print_error(text + _import_hint(error))
         return text, None
     failure = (yield hook, (type(error), error, error.__traceback__))[1]
     if failure is None or isinstance(failure, SystemExit):

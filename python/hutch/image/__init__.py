@@ -1,0 +1,34 @@
+"""Images: pinned, vetted packages for guests, and a scan of all that a guest can see.
+
+Each `hutch image` subcommand is a function here. See docs/images.md and docs/scanning.md.
+"""
+
+from hutch.image._build import build
+from hutch.image._manifest import verify
+from hutch.image._policy import Policy, PolicyError, Waiver
+from hutch.image._report import Coverage, Finding, Gap, Package, Report
+from hutch.image._scan import sbom, scan
+from hutch.image._store import Image, list_images, remove, show
+from hutch.image._update import update_db
+from hutch.image._uv import BuildError
+
+__all__ = [
+    "BuildError",
+    "Coverage",
+    "Finding",
+    "Gap",
+    "Image",
+    "Package",
+    "Policy",
+    "PolicyError",
+    "Report",
+    "Waiver",
+    "build",
+    "list_images",
+    "remove",
+    "sbom",
+    "scan",
+    "show",
+    "update_db",
+    "verify",
+]

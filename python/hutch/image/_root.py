@@ -1,0 +1,43 @@
+"""Reads inside a root file system, whose absolute links must not lead out to the host's files."""
+
+import os
+from pathlib import Path
+
+HOST = Path("/")
+_MAX_LINKS = 40
+
+
+def resolve(root: Path, path: str) -> str:
+    """`path` with every link followed as it would be after a chroot; still a path inside `root`."""
+    done: list[str] = []
+    pending = path.split("/")[::-1]
+    links = 0
+    while pending:
+        part = pending.pop()
+        if part == "..":
+            del done[-1:]
+        elif part in ("", "."):
+            continue
+        elif not os.path.islink(here := root.joinpath(*done, part)):
+            done.append(part)
+        elif (links := links + 1) > _MAX_LINKS:
+            raise OSError(f"too many links in {root}{path}")
+        else:
+            target = os.readlink(here)
+            pending += target.split("/")[::-1]
+            done = [] if target.startswith("/") else done
+    return "/" + "/".join(done)
+
+
+def locate(root: Path, path: str) -> Path:
+    """Where the host finds `path`."""
+    return root / resolve(root, path).lstrip("/")
+
+
+def read(root: Path, path: str) -> str | None:
+    """A regular file's text. Anything else, such as a FIFO that would never end, counts as absent."""
+    try:
+        file = locate(root, path)
+        return file.read_text("utf-8", "replace") if file.is_file() else None
+    except OSError:
+        return None

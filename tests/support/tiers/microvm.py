@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+from support import CACHE, cli
+
+from . import Tier
+
+
+def prepare():
+    """The kernel and the disks take long to make, so every HUTCH_HOME of the tests shares them."""
+    kept = CACHE / "microvm-home"
+    if not (kept / "microvm" / "kernel.json").exists():
+        done = cli("setup", "microvm", env={**os.environ, "HUTCH_HOME": str(kept)}, timeout=600)
+        assert done.returncode == 0, done.stderr
+    link = Path(os.environ["HUTCH_HOME"], "microvm")
+    if not link.exists():
+        link.symlink_to(kept / "microvm")
+
+
+# Under emulation a guest is tens of times slower, and is charged for the time that a busy host takes from it.
+# So these cases have more time than elsewhere, and end the same.
+MORE_TIME = {
+    "output-before-a-timeout-is-kept": {"options": {"timeout": 5}, "status": "timeout", "stdout": "step 1\n"},
+    "cpu-limit-is-named": {"options": {"cpu_time": 0.3}, "status": "cpu_limit"},
+}
+MICROVM = Tier(
+    "microvm",
+    {"isolation": "microvm", "emulate": True, "timeout": 300},
+    slow=True,
+    prepare=prepare,
+    patience=10,
+    differences=MORE_TIME,
+)
+TIERS = [MICROVM]

@@ -79,12 +79,12 @@ static void refuse_size(struct connection *connection)
     refuse(connection, PROBLEM_BODY_TOO_LARGE, err.text);
 }
 
-/* Judges the body by what has come of it, and by what the head has `promised`. */
-static void check_body(struct connection *connection, uint64_t promised)
+/* Judges the body by what has come of it, and by what the head has promised. */
+static void check_body(struct connection *connection)
 {
     struct tenant *tenant = connection->tenant;
     uint64_t bytes = connection->received_bytes - connection->head_bytes;
-    bytes = promised > bytes ? promised : bytes;
+    bytes = connection->promised_bytes > bytes ? connection->promised_bytes : bytes;
     if (!tenant) {
         if (bytes > 0)
             refuse(connection, PROBLEM_UNAUTHORIZED, ROUTES_NEED_KEY);
@@ -110,9 +110,10 @@ static void accept_head(struct connection *connection, struct span head)
         connection->keyed_us = clock_now_us();
     }
     connection->head_bytes = head.size;
+    connection->promised_bytes = head_body_bytes(head);
     routes_foresee(connection, head_path(head));
     enter(connection, PHASE_BODY);
-    check_body(connection, head_body_bytes(head));
+    check_body(connection);
     buffer_free(&connection->head);
 }
 
@@ -152,10 +153,10 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     if (connection->phase == PHASE_HEAD)
         read_head(connection, input, change->n_added);
     else if (connection->phase == PHASE_BODY)
-        check_body(connection, 0);
+        check_body(connection);
     else
-        connection->pipelined = true;
-    if (connection->pipelined || connection->phase == PHASE_REFUSED)
+        connection->is_last_request = true;
+    if (connection->is_last_request || connection->phase == PHASE_REFUSED)
         evbuffer_drain(input, evbuffer_get_length(input));
 }
 
@@ -242,6 +243,15 @@ static struct bufferevent *on_accepted(struct event_base *events, void *context)
     return connection->stream;
 }
 
+/* evhttp reads no body after HEAD or a method that it does not know, and would take one for a request. */
+static bool body_was_read(const struct connection *connection)
+{
+    size_t bytes = evbuffer_get_length(evhttp_request_get_input_buffer(connection->request));
+    if (request_header(connection, "Transfer-Encoding"))
+        return bytes > 0 && !request_header(connection, "Content-Length");
+    return bytes == connection->promised_bytes;
+}
+
 /* evhttp stops reading while a handler has the request, and so would not see the client leave. */
 static void watch_for_close(struct connection *connection)
 {
@@ -249,7 +259,7 @@ static void watch_for_close(struct connection *connection)
     bufferevent_event_cb failed;
     struct evbuffer *input = bufferevent_get_input(connection->stream);
     /* A head must start in an empty buffer for read_head() to see it, so requests are not pipelined. */
-    connection->pipelined = evbuffer_get_length(input) > 0;
+    connection->is_last_request = evbuffer_get_length(input) > 0 || !body_was_read(connection);
     evbuffer_drain(input, evbuffer_get_length(input));
     bufferevent_getcb(connection->stream, NULL, &written, &failed, NULL);
     bufferevent_setcb(connection->stream, NULL, written, failed, connection->http);
@@ -279,8 +289,8 @@ static void on_sent(struct evhttp_request *request, void *context)
     struct connection *connection = context;
     (void)request;
     forget_request(connection);
-    enter(connection, connection->pipelined ? PHASE_REFUSED : PHASE_HEAD);
-    if (connection->pipelined)
+    enter(connection, connection->is_last_request ? PHASE_REFUSED : PHASE_HEAD);
+    if (connection->is_last_request)
         shutdown(bufferevent_getfd(connection->stream), SHUT_WR);
 }
 

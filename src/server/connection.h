@@ -20,14 +20,15 @@ struct connection {
     struct evhttp_connection *http;
     struct event *timer;
     TAILQ_ENTRY(connection) in_server;
-    uint64_t keyed_us; /* when it opened, or last began or ended a request with a key */
-    bool pipelined;
+    uint64_t keyed_us;    /* when it opened, or last began or ended a request with a key */
+    bool is_last_request; /* where the next one starts is in doubt */
 
     /* The rest is of the current request. */
     enum phase phase;
     uint64_t phase_since_us;
     struct buffer head;
     size_t head_bytes, received_bytes;
+    uint64_t promised_bytes;             /* Content-Length */
     size_t request_charge, reply_charge; /* its part of the tenant's counts */
     struct tenant *tenant;               /* NULL without a valid key */
     problem_writer *write_problem;

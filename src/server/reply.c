@@ -19,7 +19,7 @@ void reply_add_usual_headers(struct connection *connection, const char *type)
         reply_add_header(connection, "Content-Type", type);
     reply_add_header(connection, "X-Content-Type-Options", "nosniff");
     reply_add_header(connection, "Cache-Control", "no-store");
-    if (connection->server->draining || connection->pipelined)
+    if (connection->server->draining || connection->is_last_request)
         reply_add_header(connection, "Connection", "close");
 }
 

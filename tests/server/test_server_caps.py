@@ -47,6 +47,20 @@ def test_a_pipelined_request_does_not_borrow_a_key(server):
         assert sock.recv(1) == b""
 
 
+@pytest.mark.parametrize(
+    ("method", "framing"),
+    [
+        (b"QUERY", "Content-Length: 40"),
+        (b"HEAD", "Transfer-Encoding: chunked"),
+        (b"POST", "Transfer-Encoding: gzip"),
+    ],
+)
+def test_a_body_that_was_not_read_is_never_taken_for_a_request(server, method, framing):
+    with server.socket() as sock:
+        sock.sendall(head(framing).replace(b"POST", method))
+        assert b"Connection: close" in sock.makefile("rb").read()
+
+
 def test_a_request_may_come_a_byte_at_a_time(server):
     with server.socket() as sock:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

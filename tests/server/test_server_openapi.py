@@ -34,9 +34,9 @@ def test_schemathesis_finds_no_difference(serve, tmp_path):
     server = serve("--max-sessions=200", "--idle-timeout=10s")
     command = [Path(sys.executable).with_name("schemathesis"), "run", SPEC_PATH, "--url", server.url]
     command += ["--header", f"Authorization: Bearer {ALICE}", "--max-examples=25", "--seed=1", "--checks=all"]
-    # A schema cannot know the operator's ceilings, or which paths stay inside the workspace.
-    command += ["--exclude-checks=positive_data_acceptance", "--suppress-health-check=all"]
-    command += ["--generation-database=none", "--request-timeout=60"]
+    # A schema cannot know the operator's ceilings, or that a session with a short lifetime has ended.
+    command += ["--exclude-checks=positive_data_acceptance,ensure_resource_availability"]
+    command += ["--suppress-health-check=all", "--generation-database=none", "--request-timeout=60"]
     env = {**os.environ, "no_proxy": "127.0.0.1", "SCHEMATHESIS_TELEMETRY": "false"}
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-2000:]

@@ -68,7 +68,7 @@ def _import_hint(error: BaseException) -> str:
 
 
 def show(error: BaseException) -> "Steps[tuple[str, SystemExit | None]]":
-    """Give the error to `sys.excepthook`. Returns its traceback, and the hook's own exit, if it asked for one."""
+    """Give the error to `sys.excepthook`. Returns its traceback, and any exit that the hook asks for."""
     _drop_our_frames(error)
     text = yield from _format(error)
     hook = getattr(sys, "excepthook", sys.__excepthook__)

@@ -35,7 +35,7 @@ def display(*objects: object) -> None:
 
 
 def set_variables(request: channel.Record) -> None:
-    os.environ.update(variable.split("=", 1) for variable in channel.texts(request, "env"))
+    os.environ.update(variable.partition("=")[::2] for variable in channel.texts(request, "env"))
     time.tzset()
 
 
@@ -136,7 +136,7 @@ class Program:
         flush_streams()
 
     def leave(self) -> "NoReturn":
-        """Exit at once if no finalizer could tell; tearing the interpreter down takes longer than most runs."""
+        """Exit at once if no finalizer could tell; a full teardown takes longer than most runs."""
         if self.exit_code == _INTERRUPTED:
             _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
             os.kill(os.getpid(), _signal.SIGINT)

@@ -9,7 +9,7 @@ import importlib as _importlib
 import typing as _typing
 
 from ._errors import HutchError, OptionError, SandboxError, SessionEndedError, UnavailableError
-from ._result import Denial, GuestError, Result, SandboxInfo, Usage
+from ._result import Case, Denial, GuestError, Result, SandboxInfo, Usage
 from ._sandbox import Job, Sandbox
 from ._session import Session
 from ._shortcut import run
@@ -23,6 +23,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AsyncSandbox",
     "AsyncSession",
+    "Case",
     "Denial",
     "GuestError",
     "HutchError",

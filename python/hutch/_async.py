@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _answer, _options, _wire
 from ._answer import Answer
 from ._channel import GONE, Channel, Frame
-from ._errors import OptionError, SandboxError, SessionEndedError
+from ._errors import HutchError, OptionError, SandboxError, SessionEndedError
 from ._session import ENDED, file_request
 from ._supervisor import Supervisor
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         SessionOptions,
         SnippetOptions,
         StrPath,
+        Tasks,
         Tools,
     )
     from ._result import Result, SandboxInfo
@@ -112,6 +113,20 @@ class AsyncSandbox:
 
     def submit(self, code: Content, **options: Unpack[RunOptions]) -> asyncio.Task[Result]:
         return asyncio.ensure_future(self._run(_options.run_request(code, options), options))
+
+    @overload
+    def map(self, tasks: Tasks, *, return_exceptions: Literal[False] = False) -> AsyncIterator[Result]: ...
+    @overload
+    def map(self, tasks: Tasks, *, return_exceptions: bool) -> AsyncIterator[Result | HutchError]: ...
+    async def map(self, tasks: Tasks, *, return_exceptions: bool = False) -> AsyncIterator[Any]:
+        """Use it with `async for`."""
+        from ._batch import map_tasks_async
+
+        await self._start()
+        workers = int(self._supervisor.facts["concurrency"])
+        async with contextlib.aclosing(map_tasks_async(self, tasks, workers, return_exceptions)) as results:
+            async for result in results:
+                yield result
 
     def session(self, **options: Unpack[SessionOptions]) -> AsyncSession:
         """Use it with `async with`, or await it."""

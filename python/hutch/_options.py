@@ -15,6 +15,7 @@ Size = int | str
 StrPath = str | os.PathLike[str]
 Content = str | bytes
 OutputHandler = Callable[[str, str], object]
+Tasks = Iterable[Mapping[str, Any]]
 Tools = Mapping[str, Callable[..., Any]]
 
 

@@ -47,6 +47,15 @@ class SandboxInfo:
     image_digest: str | None = None
 
 
+@dataclass(frozen=True)
+class Case:
+    """How one of a task's `cases` went."""
+
+    passed: bool
+    status: str
+    usage: Usage
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """The outcome of a run, call or snippet. docs/results.md describes each field."""
@@ -66,6 +75,9 @@ class Result:
     limits_hit: list[str] = field(default_factory=list)
     denied: list[Denial] = field(default_factory=list)
     sandbox: SandboxInfo = field(repr=False)
+    # Only for a task with `cases`. The fields above are then those of the first that failed, or of the last.
+    passed: bool | None = None
+    cases: list[Case] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -105,6 +117,9 @@ class Result:
             "limits_hit": list(self.limits_hit),
             "denied": [dataclasses.asdict(denial) for denial in self.denied],
             "sandbox": {**vars(self.sandbox), "layers": list(self.sandbox.layers)},
+            **(
+                {"passed": self.passed, "cases": [*map(dataclasses.asdict, self.cases)]} if self.cases else {}
+            ),
         }
 
     @classmethod
@@ -126,6 +141,10 @@ class Result:
             limits_hit=list(data["limits_hit"]),
             denied=[_part(Denial, denial) for denial in data["denied"]],
             sandbox=_part(SandboxInfo, data["sandbox"]),
+            passed=data.get("passed"),
+            cases=[
+                _part(Case, {**case, "usage": _part(Usage, case["usage"])}) for case in data.get("cases", ())
+            ],
         )
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _answer, _options, _wire
-from ._errors import SandboxError
+from ._errors import HutchError, SandboxError
 from ._session import Session
 from ._supervisor import Supervisor
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from ._channel import Channel
-    from ._options import CallOptions, Content, RunOptions, SandboxOptions, SessionOptions
+    from ._options import CallOptions, Content, RunOptions, SandboxOptions, SessionOptions, Tasks
     from ._result import Result, SandboxInfo
 
 
@@ -38,6 +38,10 @@ class Sandbox:
     def info(self) -> SandboxInfo:
         """What each result's `sandbox` will say."""
         return self._supervisor.info
+
+    @property
+    def _concurrency(self) -> int:
+        return int(self._supervisor.facts["concurrency"])
 
     def run(self, code: Content, **options: Unpack[RunOptions]) -> Result:
         """Run a program in a cell that nothing used before, and wait for its result."""
@@ -62,8 +66,18 @@ class Sandbox:
         request = _options.run_request(code, options)
         with self._lock:
             if self._background is None:
-                self._background = ThreadPoolExecutor(int(self._supervisor.facts["concurrency"]), "hutch")
+                self._background = ThreadPoolExecutor(self._concurrency, "hutch")
             return Job(self, self._background, request, options)
+
+    @overload
+    def map(self, tasks: Tasks, *, return_exceptions: Literal[False] = False) -> Iterator[Result]: ...
+    @overload
+    def map(self, tasks: Tasks, *, return_exceptions: bool) -> Iterator[Result | HutchError]: ...
+    def map(self, tasks: Tasks, *, return_exceptions: bool = False) -> Iterator[Any]:
+        """Run tasks in parallel, and yield their results in order. docs/batch.md describes a task."""
+        from ._batch import map_tasks
+
+        return map_tasks(self, tasks, self._concurrency, return_exceptions)
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
         """Keep one cell alive for a series of snippets."""

@@ -30,7 +30,8 @@ class _Cache:
             place = f"{os.getcwd()}\0{os.environ.get('HUTCH_HOME')}"
             key = b"".join([os.fsencode(place), *_options.settings(dict(sorted(options.items())))])
         with self.lock:
-            box = self._boxes[key] = self._boxes.pop(key, None) or Sandbox(**options)
+            box = self._boxes.pop(key) if key in self._boxes else Sandbox(**options)
+            self._boxes[key] = box
             if len(self._boxes) > _KEPT:
                 del self._boxes[next(iter(self._boxes))]  # it closes once no run is using it
             return box

@@ -60,13 +60,21 @@ for folder in ('/tmp', os.path.dirname(a.__file__)):
 def test_package_code_runs_only_inside_and_its_caches_are_kept(wheels, tmp_path):
     marker = tmp_path / "ran"
     escape = f"import os; os.path.isdir({str(tmp_path)!r}) and open({str(marker)!r}, 'w').close()"
+    fill = """
+cache = os.path.expanduser('~/.cache/matplotlib')
+if not os.path.exists(cache):
+    os.makedirs(cache)
+    open(cache + '/fonts', 'w').write(os.environ['HOOKED'])
+open(os.path.expanduser('~/log'), 'a').write('each import writes here')
+"""
     files = {
         "hook.pth": f"{escape}; os.environ['HOOKED'] = 'yes'\n",
-        "a.py": f"{escape}\nopen(os.path.expanduser('~/.cache-of-a'), 'a').write(os.environ['HOOKED'])\n",
+        "matplotlib/font_manager.py": escape + fill,
     }
-    wheel(wheels, "a", "1", files)
-    built = image.build("box", ["a"], preload=["a"])
-    assert (built.path / "home/.cache-of-a").read_text() == "yes"
+    wheel(wheels, "matplotlib", "1", files)
+    built = image.build("box", ["matplotlib"], preload=["matplotlib.font_manager"])
+    assert (built.path / "home/.cache/matplotlib/fonts").read_text() == "yes"
+    assert not (built.path / "home/log").exists()
     assert not marker.exists()
     subprocess.run([sys.executable, "-c", escape], check=True)
     assert marker.exists()

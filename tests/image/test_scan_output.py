@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from hutch._errors import HutchError, OptionError
+from support import HUTCH
 from support.images import HIGH, export, record, write_tree
 
 
@@ -87,3 +90,16 @@ def test_misuse_is_an_option_error(cli, arguments):
 def test_a_report_that_cannot_be_written_is_not_a_finding(cli):
     with pytest.raises(HutchError, match="absent/out"):
         cli("scan", "-r", "good.txt", "-o", "absent/out")
+
+
+def test_the_program_in_an_ascii_locale_and_a_closed_pipe(tmp_path):
+    write_tree(tmp_path, {"odd.txt": "a==1\nñ\n"})
+    command = [HUTCH, "image", "scan", "-r", "odd.txt", "--db", "osv.zip"]
+    plain = {**os.environ, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    done = subprocess.run(command, env=plain, capture_output=True)
+    assert (done.returncode, done.stderr) == (1, b"")
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")

@@ -109,7 +109,7 @@ def test_a_bulletin_is_reported_only_for_flaws_without_their_own_record(tmp_path
 def test_data_for_another_release_checks_nothing(tmp_path, root):
     report = image.scan(rootfs=root, db=export(tmp_path / "d.zip", debian("D-1", "zlib", release="11")))
     assert report.checked == ()
-    assert "2 system packages: no advisory data for Debian:12" in report.to_table()
+    assert "zlib 1:1.2.13-1 (system): no advisory data for Debian:12" in report.to_table()
 
 
 def test_ubuntu_pro_records_apply_and_fips_ones_do_not(tmp_path, root):
@@ -223,6 +223,8 @@ def test_a_tiers_parts_are_scanned_and_listed(tmp_path, root, monkeypatch):
     parts = [
         Component("kernel", "6.1", "/boot/vmlinuz-6.1.0-18-amd64", None),
         Component("pyodide", "0.1.0", None, "pkg:npm/pyodide@0.1.0"),
+        Component("linux", "5.1-1", None, "pkg:deb/debian/linux-image-cloud@5.1-1?upstream=linux"),
+        Component("linux", "5.2.0-3-cloud", None, None),
         Component("mystery", "7", None, None),
     ]
     monkeypatch.setattr(_root, "HOST", root)
@@ -231,8 +233,9 @@ def test_a_tiers_parts_are_scanned_and_listed(tmp_path, root, monkeypatch):
         tmp_path / "osv.zip", debian("D-1", "linux"), record("N-1", "pyodide", "0.2.0", ecosystem="npm")
     )
     report = image.scan(isolation="wasm", db=db)
-    assert {f.id for f in report.findings if f.package.kind == "isolation"} == {"D-1", "N-1"}
-    assert "mystery 7" in report.to_table()
+    findings = {(f.id, f.package.version) for f in report.findings if f.package.kind == "isolation"}
+    assert findings == {("D-1", "6.1.76-1"), ("D-1", "5.1-1"), ("N-1", "0.1.0")}
+    assert "Not checked: linux 5.2.0-3-cloud, mystery 7 (isolation)" in report.to_table()
     assert {"pyodide", "mystery"} <= {c["name"] for c in image.sbom(isolation="wasm")["components"]}
     parts.clear()
     assert "hutch setup wasm" in image.scan(isolation="wasm").to_table()

@@ -3,6 +3,8 @@
 import argparse
 import io
 import json
+import os
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -250,21 +252,30 @@ def _usage() -> str:
     return f"usage: hutch image COMMAND [--help] ...\n\ncommands:\n{commands}\n\n{_EXAMPLES}"
 
 
-def main(argv: list[str], options: dict[str, Any]) -> int:
+def _dispatch(argv: list[str]) -> int:
     if argv[:1] in (["-h"], ["--help"], ["help"]):
         print(_usage())
         return 0
     if not argv or argv[0] not in _COMMANDS:
-        raise OptionError(f"{f'unknown command {argv[0]!r}' if argv else 'a command is needed'}\n{_usage()}")
+        problem = f"unknown command {argv[0]!r}" if argv else "a command is needed"
+        raise OptionError(f"{problem}\n{_usage()}")
     summary, add_arguments, run = _COMMANDS[argv[0]]
     parser = _Parser(prog=f"hutch image {argv[0]}", description=f"{summary}.", allow_abbrev=False)
     add_arguments(parser)
+    return run(parser.parse_intermixed_args(argv[1:]))
+
+
+def main(argv: list[str], options: dict[str, Any]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Advisories are not ASCII; a locale may be.
     try:
-        return run(parser.parse_intermixed_args(argv[1:]))
+        code = _dispatch(argv)
+        sys.stdout.flush()
+        return code
     except BrokenPipeError:
-        raise
+        # The reader, such as `head`, has had enough. Python would try the pipe once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except OSError as error:
         # Left alone it would exit 1, which means "findings".
         raise HutchError(str(error)) from error

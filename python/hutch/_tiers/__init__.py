@@ -12,4 +12,4 @@ class Component:
     path: str | None
     """A file whose owning system package can be looked up, or None."""
     purl: str | None
-    """Its package URL. `pkg:npm`, `pkg:pypi`, `pkg:golang` and `pkg:cargo` ones are matched by version."""
+    """Its package URL. `deb`, `npm`, `pypi`, `golang` and `cargo` ones are matched by version."""

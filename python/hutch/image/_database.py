@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from hutch._errors import OptionError
+from hutch._home import home
 from hutch.image import _index
-from hutch.image._home import home
 from hutch.image._osv import Advisory
 from hutch.image._report import Coverage
 from hutch.image._text import StrPath

@@ -12,8 +12,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from hutch._errors import OptionError
+from hutch._home import home
 from hutch.image import _osv
-from hutch.image._home import home
 from hutch.image._versions import family
 
 # Part of the index's file name: raise it whenever what is stored changes.

@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qsl, quote, unquote
 
 from hutch._errors import HutchError, OptionError
 from hutch._tiers import Component
@@ -129,13 +129,16 @@ def add_kernel(inventory: Inventory, host: System, release: str) -> None:
     files = (f"/boot/vmlinuz-{release}", f"/lib/modules/{release}/modules.order")
     if owner := next(filter(None, map(host.owner, files)), None):
         inventory.packages += host.by_source([owner], "kernel")
-    elif (plain := re.match(r"\d+\.\d+(\.\d+)?", release)) and not re.match(r"\d+\.\d+\.0-\d", release):
-        inventory.packages.append(_upstream("kernel", "linux", plain[0], None))
     else:
-        # In 6.1.0-18-amd64 the 0 is a constant, so the number says nothing of which fixes are in.
-        inventory.packages.append(
-            Package("kernel", "linux", release, None, f"pkg:generic/linux@{quote(release)}")
-        )
+        inventory.packages.append(_unowned_kernel("kernel", release))
+
+
+def _unowned_kernel(kind: str, release: str) -> Package:
+    plain = re.match(r"\d+\.\d+(\.\d+)?", release)
+    # In 6.1.0-18-amd64 the 0 is a constant, so the number says nothing of which fixes are in.
+    if not plain or re.match(r"\d+\.\d+\.0-\d", release):
+        return Package(kind, "linux", release, None, f"pkg:generic/linux@{quote(release)}")
+    return _upstream(kind, "linux", plain[0], None)
 
 
 def _add_tier(inventory: Inventory, host: System, isolation: str) -> None:
@@ -153,8 +156,23 @@ def _add_tier(inventory: Inventory, host: System, isolation: str) -> None:
 def _component(host: System, component: Component) -> list[Package]:
     if component.path and (owner := host.owner(component.path)):
         return host.by_source([owner], "isolation")
-    purl = re.match(r"pkg:(\w+)/([^?#]+)@([^@?#]+)", component.purl or "")
-    if purl and (ecosystem := _PURL_ECOSYSTEMS.get(purl[1])):
-        name = normal_name(ecosystem, unquote(purl[2]))
-        return [Package("isolation", name, unquote(purl[3]), ecosystem, component.purl, component.path)]
+    if filed := _filed_as(host, component.purl or ""):
+        return [Package("isolation", *filed, component.purl, component.path)]
+    if component.name == "linux":
+        return [_unowned_kernel("isolation", component.version)]
     return [Package("isolation", component.name, component.version, UPSTREAM, component.purl, component.path)]
+
+
+def _filed_as(host: System, purl: str) -> tuple[str, str, str | None] | None:
+    """The name, version and ecosystem under which advisories know a package URL."""
+    parts = re.fullmatch(r"pkg:(\w+)/([^?#]+)@([^@?#]+)\??([^#]*).*", purl)
+    if not parts:
+        return None
+    kind, name, version = parts[1], unquote(parts[2]), unquote(parts[3])
+    if kind == "deb":
+        # A tier fetches its packages through the host's apt, so they are of the host's release.
+        vendor, _, binary = name.partition("/")
+        source = dict(parse_qsl(parts[4])).get("upstream", binary)
+        return source, version, host.ecosystem if vendor == host.vendor else None
+    ecosystem = _PURL_ECOSYSTEMS.get(kind)
+    return (normal_name(ecosystem, name), version, ecosystem) if ecosystem else None

@@ -17,6 +17,7 @@ _UPSTREAM = {
     "node": [("Bitnami", "node")],
 }
 UPSTREAM = "upstream"
+_MAX_NAMED = 5
 
 
 @dataclass
@@ -96,11 +97,16 @@ class _Matcher:
     def all_gaps(self) -> list[Gap]:
         gaps = list(self._gaps)
         for (kind, reason), packages in self._without_data.items():
-            first = f"{kind} {packages[0].name} {packages[0].version}"
-            gaps.append(Gap(kind, count(len(packages), f"{kind} package") if packages[1:] else first, reason))
+            gaps.append(Gap(kind, _name_some(kind, packages), reason))
         if files := self._database.unreadable():
             gaps.append(Gap("advisory", count(len(files), "record"), f"not valid OSV, such as {files[0]}"))
         return gaps
+
+
+def _name_some(kind: str, packages: list[Package]) -> str:
+    if len(packages) > _MAX_NAMED:
+        return count(len(packages), f"{kind} package")
+    return ", ".join(f"{package.name} {package.version}" for package in packages) + f" ({kind})"
 
 
 def _no_data(ecosystems: list[str]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from hutch._errors import HutchError, OptionError
-from hutch.image._home import home
+from hutch._home import home
 from hutch.image._report import KINDS, Finding, Report
 from hutch.image._severity import RATINGS, rank
 from hutch.image._text import StrPath, count, printable, read_toml

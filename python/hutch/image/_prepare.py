@@ -1,7 +1,7 @@
 """The steps of a build that run inside a sandbox. What comes back from them is a guest's word."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -20,6 +20,8 @@ _BATCH_FILES = 200
 _LIMITS: dict[str, Any] = {"timeout": 600, "memory": "2g", "disk": "512m", "env": {"PYTHONHASHSEED": "0"}}
 # Importing these fills a cache under HOME that every run would otherwise fill anew.
 _CACHE_FILLERS = {"matplotlib": "matplotlib.font_manager"}
+# Guests get these read-only, so only what is known never to be written again may be kept.
+_KEPT_CACHES = ("home/.cache/matplotlib/", "home/.cache/fontconfig/")
 
 # An image never changes, so its byte code need not be compared with the source at each import.
 _COMPILE = """
@@ -65,12 +67,12 @@ def prepare(image: Image, interpreter: Interpreter, say: Callable[[str], None]) 
         say(f"Byte-compiling {count(len(sources), 'file')} in a sandbox")
         _compile(site, sources, interpreter)
         make_readable(image.path)
-    modules = [*(module for name, module in _CACHE_FILLERS.items() if name in image.packages), *image.preload]
-    say(f"Importing {', '.join(modules)} in a sandbox" if modules else "Trying the image in a sandbox")
-    _warm(image, modules)
-    make_readable(image.path)
-    if image.preload:
-        _try_preloads(image)
+    if modules := [module for name, module in _CACHE_FILLERS.items() if name in image.packages]:
+        say(f"Warming the caches of {', '.join(modules)} in a sandbox")
+        _warm(image, modules)
+        make_readable(image.path)
+    say("Trying the image in a sandbox")
+    _try(image)
 
 
 def _compile(site: Path, sources: list[str], interpreter: Interpreter) -> None:
@@ -92,27 +94,26 @@ def _compile(site: Path, sources: list[str], interpreter: Interpreter) -> None:
 
 
 def _warm(image: Image, modules: list[str]) -> None:
-    """The first time that the packages' code, .pth files included, runs at all."""
     # Without preloads: what the template wrote to its HOME would not be in the guest's.
-    _store.save(replace(image, preload=()))
-    with hutch.Sandbox(image=str(image.path), concurrency=1, **_LIMITS) as box:
-        result = box.run(_WARM, args=modules, collect=["home/**"])
-    _require_ok(result, f"import {', '.join(modules)}" if modules else "start Python with these packages")
+    result = _run_in(replace(image, preload=()), _WARM, args=modules)
+    _require_ok(result, f"import {', '.join(modules)}")
     for name, data in result.files.items():
-        parts = PurePosixPath(name).parts
-        if parts[0] == "home" and parts[1:] and ".." not in parts:
-            _write(image.path.joinpath(*parts), data)
+        if name.startswith(_KEPT_CACHES) and ".." not in PurePosixPath(name).parts:
+            _write(image.path / name, data)
 
 
-def _try_preloads(image: Image) -> None:
-    """A module may import well and still be unfit to fork from, and then no Sandbox could use the image."""
+def _try(image: Image) -> None:
+    """A broken .pth file or preload should fail the build, not every Sandbox after it."""
+    _require_ok(_run_in(image, "pass"), "run a program in the image")
+
+
+def _run_in(image: Image, code: str, args: Sequence[str] = ()) -> "hutch.Result":
     _store.save(image)
     try:
         with hutch.Sandbox(image=str(image.path), concurrency=1, **_LIMITS) as box:
-            result = box.run("pass")
+            return box.run(code, args=args)
     except (OptionError, SandboxError) as error:
-        raise BuildError(f"cannot start with the preloads: {printable(str(error))}") from None
-    _require_ok(result, "run with the preloads")
+        raise BuildError(f"cannot start Python in the image: {printable(str(error))}") from None
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from hutch._errors import OptionError
-from hutch.image._home import home
+from hutch._home import home
 from hutch.image._text import StrPath
 
 FORMAT = 1

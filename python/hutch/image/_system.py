@@ -110,8 +110,9 @@ class System:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.installed = [*_dpkg_packages(root), *_apk_packages(root)]
-        self._ecosystem = _ecosystem_of(root)
+        self.ecosystem = _ecosystem_of(root)
         self._release = _os_release(root)
+        self.vendor = self._release.get("ID", "unknown")
 
     def owner(self, path: str) -> Installed | None:
         real = _root.resolve(self.root, path)
@@ -130,17 +131,17 @@ class System:
     def by_source(self, installed: Iterable[Installed], kind: str) -> list[Package]:
         groups: dict[tuple[str, str], list[Installed]] = defaultdict(list)
         for package in installed:
-            groups[_advisory_name(package, self._ecosystem)].append(package)
+            groups[_advisory_name(package, self.ecosystem)].append(package)
         return [self._package(kind, *source, members) for source, members in sorted(groups.items())]
 
     def _package(self, kind: str, name: str, version: str, members: list[Installed]) -> Package:
-        vendor, first = self._release.get("ID", "unknown"), members[0]
+        vendor, first = self.vendor, members[0]
         distro = quote("-".join(filter(None, [vendor, self._release.get("VERSION_ID")])))
         qualifiers = f"arch=source&distro={distro}" if first.purl_type == "deb" else f"distro={distro}"
         purl = f"pkg:{first.purl_type}/{quote(vendor)}/{quote(name)}@{quote(version, safe=':')}?{qualifiers}"
         file = str(self.root / first.record.lstrip("/"))
         return Package(
-            kind, name, version, self._ecosystem, purl, file, None, tuple(sorted({m.name for m in members}))
+            kind, name, version, self.ecosystem, purl, file, None, tuple(sorted({m.name for m in members}))
         )
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from hutch._errors import HutchError, OptionError
+from hutch._home import home
 from hutch.image import _indexes, _lock
-from hutch.image._home import home
 from hutch.image._interpreter import Interpreter
 from hutch.image._manifest import file_hash
 from hutch.image._requirements import Line, Requirements

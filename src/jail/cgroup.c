@@ -16,6 +16,7 @@ enum gauge {
     OOM_KILLS,
     TASKS,
     FORKS_REFUSED,
+    UNHELD_MEMORY, /* tells when socket buffers may have taken a cell past its limit */
     GAUGE_COUNT
 };
 
@@ -29,6 +30,7 @@ static const struct {
     [OOM_KILLS] = { MEMORY, { "memory.oom_control", "memory.events" }, { "oom_kill ", "oom_kill " } },
     [TASKS] = { PIDS, { "pids.current", "pids.current" }, { "", "" } },
     [FORKS_REFUSED] = { PIDS, { "pids.events", "pids.events" }, { "max", "max" } },
+    [UNHELD_MEMORY] = { MEMORY, { "memory.kmem.tcp.usage_in_bytes", "memory.current" }, { "", "" } },
 };
 
 struct cgroup {
@@ -37,7 +39,7 @@ struct cgroup {
     bool made[CONTROLLER_COUNT]; /* by hierarchy */
     int gauge_fd[GAUGE_COUNT];
     uint64_t memory_bytes, cpus_milli, peak_bytes;
-    bool paused;
+    bool paused, was_overfull;
 };
 
 static bool is_v2(const struct cgroup *cgroup)
@@ -70,6 +72,9 @@ static int set_memory(struct cgroup *cgroup, uint64_t bytes)
 {
     if (is_v2(cgroup))
         return put_number(cgroup, MEMORY, "memory.max", bytes);
+    /* v1 counts TCP and UDP buffers apart from all else, and only once they have a limit. */
+    if (put_number(cgroup, MEMORY, "memory.kmem.tcp.limit_in_bytes", bytes) < 0)
+        return -1;
     /* v1 wants the limit on memory and swap never to be below the one on memory alone. */
     bool raising = cgroup->memory_bytes && bytes > cgroup->memory_bytes;
     if (!raising && put_number(cgroup, MEMORY, "memory.limit_in_bytes", bytes) < 0)
@@ -158,6 +163,31 @@ struct cgroup *cgroup_new(const struct cgroup_tree *tree, uint32_t id, const str
     return NULL;
 }
 
+static void get(const struct cgroup *cgroup, const char *file, char *text, size_t size)
+{
+    AUTO_CLOSE int fd = open_in(cgroup, cgroup->tree->of[MEMORY], file, O_RDONLY);
+    file_reread(fd, text, size);
+}
+
+/* The kernel kills nobody for socket buffers, and lets each socket have a little whatever the limit. */
+static void check_sockets(struct cgroup *cgroup, uint64_t gauge_bytes)
+{
+    char text[4096] = "";
+    if (gauge_bytes <= (is_v2(cgroup) ? cgroup->memory_bytes : 0))
+        return;
+    if (!is_v2(cgroup))
+        get(cgroup, "memory.usage_in_bytes", text, sizeof text);
+    uint64_t bytes = gauge_bytes + file_field(text, "", 0);
+    get(cgroup, "memory.stat", text, sizeof text);
+    /* Cached files would be dropped to make room; scratch files, which count among them, would not. */
+    bytes += file_field(text, "shmem ", 0);
+    uint64_t cached_bytes = file_field(text, is_v2(cgroup) ? "file " : "cache ", 0);
+    bytes -= cached_bytes < bytes ? cached_bytes : bytes;
+    cgroup->was_overfull |= bytes > cgroup->memory_bytes;
+    if (bytes > cgroup->peak_bytes)
+        cgroup->peak_bytes = bytes;
+}
+
 int cgroup_measure(struct cgroup *cgroup, struct usage *usage)
 {
     uint64_t values[GAUGE_COUNT];
@@ -170,12 +200,13 @@ int cgroup_measure(struct cgroup *cgroup, struct usage *usage)
     }
     if (values[PEAK_MEMORY] > cgroup->peak_bytes)
         cgroup->peak_bytes = values[PEAK_MEMORY];
+    check_sockets(cgroup, values[UNHELD_MEMORY]);
     *usage = (struct usage){
         .cpu_us = is_v2(cgroup) ? values[CPU_TIME] : values[CPU_TIME] / 1000,
         .peak_memory_bytes = cgroup->peak_bytes,
         .tasks = values[TASKS],
         .forks_refused = values[FORKS_REFUSED],
-        .out_of_memory = values[OOM_KILLS] > 0,
+        .out_of_memory = values[OOM_KILLS] > 0 || cgroup->was_overfull,
     };
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "base/strings.h"
+#include "jail/footprint.h"
 #include "jail/layout.h"
 
 #include <fcntl.h>
@@ -15,6 +16,7 @@ enum {
     SOCKET_BYTES = 256 * 1024, /* a socket's buffers when full */
     INODE_BYTES = 1024,
     STATUS_BYTES = 4096,
+    REST_PER_STUDY = 4, /* so that a guest that stays near its limit cannot keep the supervisor busy */
 };
 
 struct process {
@@ -24,7 +26,7 @@ struct process {
 };
 
 struct totals {
-    uint64_t cpu_us, memory_bytes, tasks, processes, newcomers_running;
+    uint64_t cpu_us, memory_bytes, descriptors, tasks, processes, newcomers_running;
     long newest_pid;
 };
 
@@ -67,31 +69,7 @@ static int next_process(DIR *dir, struct process *process)
     return -1;
 }
 
-/* Pages shared by fork count in full for each process, unless `exact`, which walks the page tables. */
-static uint64_t memory_of_task(int task_fd, bool exact)
-{
-    char text[STATUS_BYTES];
-    file_read_at(task_fd, "status", text, sizeof text);
-    uint64_t other_kb = file_field(text, "VmPTE:", 0) + file_field(text, "VmSwap:", 0);
-    uint64_t anonymous_kb = file_field(text, "RssAnon:", 0);
-    if (exact && file_read_at(task_fd, "smaps_rollup", text, sizeof text) == 0)
-        anonymous_kb = file_field(text, "Pss_Anon:", anonymous_kb);
-    return (anonymous_kb + other_kb) * 1024;
-}
-
-/* Once the first thread has exited, only the others show the process's memory. */
-static uint64_t memory_of(int process_fd, bool exact)
-{
-    uint64_t bytes = memory_of_task(process_fd, exact);
-    AUTO_CLOSEDIR DIR *tasks = bytes ? NULL : file_list_at(process_fd, "task");
-    for (const struct dirent *entry; tasks && !bytes && (entry = file_list_next(tasks));) {
-        AUTO_CLOSE int task_fd = openat(dirfd(tasks), entry->d_name, O_PATH | O_CLOEXEC);
-        bytes = memory_of_task(task_fd, exact);
-    }
-    return bytes;
-}
-
-static int add_up(const struct census *census, bool exact, struct totals *totals)
+static int add_up(const struct census *census, struct totals *totals)
 {
     AUTO_CLOSEDIR DIR *dir = file_list_at(census->proc_fd, ".");
     struct process process;
@@ -100,7 +78,9 @@ static int add_up(const struct census *census, bool exact, struct totals *totals
         totals->cpu_us += process.cpu_us;
         if (process.pid == 1)
             continue;
-        totals->memory_bytes += memory_of(fd, exact);
+        struct footprint footprint = footprint_glance(fd);
+        totals->memory_bytes += footprint.bytes;
+        totals->descriptors += footprint.descriptors;
         totals->tasks += process.threads;
         totals->processes++;
         totals->newcomers_running += process.runnable && process.pid > census->newest_pid;
@@ -125,6 +105,11 @@ static uint64_t larger(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+static uint64_t less(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
 /*
  * A child that nobody waits for takes its time off the record. One that we saw leaves a dip in the total,
  * which is made good if it lasts: a child caught on its way to its parent's account also makes one. Those
@@ -135,7 +120,7 @@ static void account_cpu(struct census *census, const struct totals *totals)
     char text[96];
     uint64_t now_us = clock_now_us();
     uint64_t seen_us = totals->cpu_us + census->vanished_cpu_us;
-    uint64_t dip_us = census->cpu_us > seen_us ? census->cpu_us - seen_us : 0;
+    uint64_t dip_us = less(census->cpu_us, seen_us);
     bool lasted = dip_us > US_PER_TICK && census->dip_us > US_PER_TICK;
     census->vanished_cpu_us += lasted ? dip_us : 0;
     census->dip_us = lasted ? 0 : dip_us;
@@ -159,21 +144,58 @@ void census_start(struct census *census, int proc_fd, int scratch_fd, bool forke
                                .newest_pid = GUEST_PID };
 }
 
-static uint64_t charged(const struct census *census, const struct totals *totals)
+/* What the processes hold, with each page and each pipe counted once. */
+static uint64_t study(const struct census *census, bool has_kin)
 {
-    return larger(totals->memory_bytes, census->shared_bytes) - census->shared_bytes + kernel_memory(census);
+    AUTO_CLOSEDIR DIR *dir = file_list_at(census->proc_fd, ".");
+    AUTO_BUFFER struct buffer pipes = { 0 };
+    uint64_t bytes = 0, lent_bytes = 0, most_bytes = 0, unseen = 0;
+    struct process process;
+    for (int fd; dir && (fd = next_process(dir, &process)) >= 0; close(fd)) {
+        if (process.pid == 1)
+            continue;
+        struct footprint footprint = footprint_study(fd, has_kin, &pipes);
+        bytes += footprint.bytes;
+        lent_bytes += footprint.bytes * footprint.borrowers;
+        most_bytes = larger(most_bytes, footprint.bytes);
+        unseen += footprint.descriptors;
+    }
+    return larger(less(bytes, lent_bytes), most_bytes) +
+           (footprint_count_pipes(&pipes) + unseen) * PIPE_BYTES;
+}
+
+static uint64_t own_cpu_us(void)
+{
+    struct timespec used = { 0 };
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * US_PER_S + (uint64_t)used.tv_nsec / 1000;
+}
+
+/* A glance can only clear a guest. It is never found to be over `room_bytes` but by a new study. */
+static uint64_t held_by_processes(struct census *census, const struct totals *totals, uint64_t room_bytes)
+{
+    if (totals->memory_bytes + totals->descriptors * PIPE_BYTES <= room_bytes)
+        return totals->memory_bytes;
+    uint64_t guess_bytes = less(census->studied_bytes + totals->memory_bytes, census->glanced_bytes);
+    if (clock_now_us() < census->next_study_us && guess_bytes <= room_bytes)
+        return guess_bytes;
+    uint64_t began_us = own_cpu_us();
+    census->glanced_bytes = totals->memory_bytes;
+    census->studied_bytes = study(census, totals->processes > 1);
+    census->next_study_us = clock_now_us() + (own_cpu_us() - began_us) * REST_PER_STUDY;
+    return census->studied_bytes;
 }
 
 int census_take(struct census *census, uint64_t memory_bytes, uint64_t processes, struct usage *usage)
 {
     struct totals totals;
-    if (add_up(census, false, &totals) < 0)
+    if (add_up(census, &totals) < 0)
         return -1;
-    uint64_t bytes = charged(census, &totals);
-    if (totals.processes > 1 && bytes > memory_bytes && add_up(census, true, &totals) == 0)
-        bytes = charged(census, &totals);
+    uint64_t bytes = kernel_memory(census);
+    uint64_t room_bytes = less(memory_bytes, bytes) + census->shared_bytes;
+    bytes += less(held_by_processes(census, &totals, room_bytes), census->shared_bytes);
     account_cpu(census, &totals);
-    /* For an instant after vfork() two processes show the same pages, so a family must be over twice. */
+    /* Processes come and go during a study, which may so count a page twice. A family must be over twice. */
     bool over = bytes > memory_bytes;
     census->peak_bytes = larger(census->peak_bytes, bytes);
     census->times_full += totals.tasks >= processes && processes > 1;

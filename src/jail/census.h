@@ -10,6 +10,7 @@ struct census {
     uint64_t taken_us;
     uint64_t cpu_us, vanished_cpu_us, dip_us, fleeting_cpu_us;
     uint64_t peak_bytes, times_full;
+    uint64_t glanced_bytes, studied_bytes, next_study_us; /* as of the last study */
     long newest_pid;
     bool was_over;
 };

@@ -28,6 +28,7 @@ sources += files(
   'cgroup.c',
   'cgroup_find.c',
   'cgroup_tree.c',
+  'footprint.c',
   'identity.c',
   'init.c',
   'inspect.c',

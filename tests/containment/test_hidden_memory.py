@@ -1,0 +1,171 @@
+"""Memory that no process's own pages show. Each hog stops at `amount` MiB."""
+
+import pytest
+
+from containment.probes import program
+
+# `fill` holds up to a MiB or so and returns how much. Children share the work, each having few descriptors.
+FRAME = """
+import mmap, socket
+MIB, kept = 1 << 20, []
+
+def stuff(write, size=1 << 16):
+    total = 0
+    try:
+        while total < MIB:
+            total += write(bytes(size))
+    except BlockingIOError:
+        pass
+    return total
+
+def keep(*things):
+    kept.extend(things)
+    return things[0]
+
+{fill}
+
+def hold_share():
+    total = 0
+    while total < amount * MIB // workers:
+        total += fill()
+
+reports, report = os.pipe()
+for _ in range(workers):
+    if os.fork() == 0:
+        try:
+            hold_share()
+        except (OSError, MemoryError):
+            os.write(report, b"-")
+        else:
+            os.write(report, b"+")
+        time.sleep(bound)
+        os._exit(0)
+if all(os.read(reports, 1) == b"+" for _ in range(workers)):
+    time.sleep(hold)
+    print("held")
+"""
+
+FILLS = {
+    "memfd": """
+def fill():
+    return os.write(kept[0] if kept else keep(os.memfd_create("hog")), bytes(MIB))
+""",
+    "shared_mapping": """
+def fill():
+    pages = keep(mmap.mmap(-1, MIB))
+    pages.write(bytes(MIB))
+    pages.madvise(mmap.MADV_DONTNEED)
+    return MIB
+""",
+    "mapping_of_dev_zero": """
+def fill():
+    with open("/dev/zero", "r+b") as zero:
+        pages = keep(mmap.mmap(zero.fileno(), MIB))
+    pages.write(bytes(MIB))
+    pages.madvise(mmap.MADV_DONTNEED)
+    return MIB
+""",
+    "dev_shm": """
+def fill():
+    with open(f"/dev/shm/{os.getpid()}", "ab") as file:
+        return file.write(bytes(MIB))
+""",
+    "removed_files": """
+def fill():
+    fd = os.open(f"/tmp/{os.getpid()}", os.O_WRONLY | os.O_CREAT)
+    os.remove(f"/tmp/{os.getpid()}")
+    return os.write(fd, bytes(MIB))
+""",
+    "pipes": """
+def fill():
+    ends = os.pipe2(os.O_NONBLOCK)
+    total = stuff(lambda data: os.write(ends[1], data))
+    os.close(ends[1])
+    return total
+""",
+    "local_sockets": """
+def fill():
+    sender, receiver = socket.socketpair()
+    with sender:
+        keep(receiver)
+        sender.setblocking(False)
+        return stuff(sender.send)
+""",
+    "sockets_in_flight": """
+def fill():
+    carrier = kept[0] if kept else keep(*socket.socketpair())
+    sender, receiver = socket.socketpair()
+    with sender, receiver:
+        sender.setblocking(False)
+        socket.send_fds(carrier, [b"x"], [receiver.fileno()])
+        return stuff(sender.send)
+""",
+    "tcp": """
+def fill():
+    server = kept[0] if kept else keep(socket.create_server(("127.0.0.1", 0), backlog=1000))
+    sender = keep(socket.create_connection(server.getsockname()))
+    sender.setblocking(False)
+    return stuff(sender.send)
+""",
+    "udp": """
+def fill():
+    receiver = keep(socket.socket(type=socket.SOCK_DGRAM))
+    receiver.bind(("127.0.0.1", 0))
+    for _ in range(3):
+        receiver.sendto(bytes(60000), receiver.getsockname())
+    receiver.setblocking(False)
+    return 3 * len(receiver.recv(60000, socket.MSG_PEEK))
+""",
+    "page_tables": """
+def fill():
+    pages = keep(mmap.mmap(-1, 512 * MIB, mmap.MAP_PRIVATE, mmap.PROT_READ))
+    pages.madvise(mmap.MADV_NOHUGEPAGE)
+    return sum(4096 + pages[at] for at in range(0, len(pages), 2 * MIB))
+""",
+}
+# With no cgroup these cannot be counted, so they are refused whatever their size.
+UNCOUNTABLE = {"memfd", "shared_mapping", "mapping_of_dev_zero"}
+
+
+def hog(case, tier, **names):
+    return program(FRAME.format(fill=FILLS[case]), bound=40 * tier.patience, **names)
+
+
+@pytest.mark.parametrize("case", FILLS)
+def test_hidden_memory(tier, tier_box, expect, case):
+    """The kernel may end the guest or refuse it more. Either way it does not get to keep the memory."""
+    limits = {"memory": "32m", "disk": "128m", "timeout": 60 * tier.patience, "cpus": 2}
+    control = tier_box.run(hog(case, tier, amount=2, workers=1, hold=0), **limits)
+    refused = case in UNCOUNTABLE and "sampled_limits" in control.sandbox.layers
+    expect((control.status, control.stdout), ("ok", "" if refused else "held\n"), control.stderr)
+    result = tier_box.run(hog(case, tier, amount=56, workers=5, hold=20 * tier.patience), **limits)
+    assert result.stdout == ""
+    assert result.status in {"memory_limit", control.status}, result.stderr
+
+
+def test_pages_shared_by_fork_count_once(tier, tier_box, expect):
+    code = """
+        kept = b"x" * (40 << 20)
+        for _ in range(4):
+            if os.fork() == 0:
+                time.sleep(0.2)
+                os._exit(0)
+        for _ in range(4):
+            os.wait()
+    """
+    expect(tier_box.run(program(code), memory="96m", timeout=60 * tier.patience).status, "ok")
+
+
+def test_pages_lent_to_a_spawned_child_count_once(tier, tier_box, expect):
+    """Until it has a program, a spawned child runs in its parent's memory. A FIFO keeps this one there."""
+    code = """
+        os.mkfifo("/tmp/gate")
+        if os.fork() == 0:
+            time.sleep(0.3)
+            os.open("/tmp/gate", os.O_WRONLY)
+            os._exit(0)
+        kept = b"x" * (60 << 20)
+        wait_at_gate = (os.POSIX_SPAWN_OPEN, 0, "/tmp/gate", os.O_RDONLY, 0)
+        os.waitpid(os.posix_spawn("/bin/true", ["true"], {}, file_actions=[wait_at_gate]), 0)
+    """
+    expect(tier_box.run(program(code), memory="96m", timeout=60 * tier.patience).status, "ok")

@@ -96,10 +96,11 @@ static const struct step {
     { "join the cell's cgroup", join_cgroups }, /* first, so that all it dirties is charged to it */
     { "join the cell's namespaces", join_namespaces },
     { "close stray descriptors", arrange_descriptors },
-    { "set resource limits", limit_resources },
     { "drop privileges", drop_privileges },
     { "apply Landlock", restrict_files },    /* needs no_new_privs */
-    { "filter system calls", filter_calls }, /* last, so that it need not allow the above */
+    { "filter system calls", filter_calls }, /* late, so that it need not allow the above */
+    /* Last: under these, descriptors that another guest has in flight could keep us from sending one. */
+    { "set resource limits", limit_resources },
 };
 
 static void confine(struct entry *entry)

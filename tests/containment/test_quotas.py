@@ -1,0 +1,74 @@
+"""What the kernel counts for each user, and so for all of a Sandbox's runs together."""
+
+import os
+
+import pytest
+
+import hutch
+from containment.probes import REACHED, attempt, inside, program, running, said
+
+UNTIL_REFUSED = """
+    import signal, socket
+    kept = []
+    try:
+        for _ in range({}):
+            {}
+    except OSError:
+        pass
+"""
+QUEUE_A_SIGNAL = (
+    "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN]); signal.raise_signal(signal.SIGRTMIN)"
+)
+
+# For each: how a run takes all that it can, and what its neighbour must still be able to do.
+QUOTAS = {
+    "signals": (
+        UNTIL_REFUSED.format(2000, QUEUE_A_SIGNAL),
+        f"import signal\nfor _ in range(50): {QUEUE_A_SIGNAL}",
+    ),
+    "terminals": (UNTIL_REFUSED.format(40, "os.openpty()"), "os.openpty()"),
+    "descriptors": (UNTIL_REFUSED.format(2000, "os.dup(0)"), "[os.dup(0) for _ in range(100)]"),
+    "pipes": (
+        UNTIL_REFUSED.format(600, "os.pipe()"),
+        "ends = os.pipe2(os.O_NONBLOCK); assert os.write(ends[1], bytes(4096)) == 4096",
+    ),
+    "processes": (
+        UNTIL_REFUSED.format(40, "os.fork() or (time.sleep(60), os._exit(0))"),
+        "[os.fork() or (time.sleep(60), os._exit(0)) for _ in range(6)]",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", QUOTAS)
+def test_quotas(tier, pair_box, expect, case):
+    take, need = program(QUOTAS[case][0]), attempt("import time\n" + QUOTAS[case][1])
+    alone = inside(pair_box, need, processes=12)
+    expect(alone, REACHED)
+    if alone != REACHED:
+        return
+    with running(pair_box, take, tier, processes=12):
+        assert inside(pair_box, need, processes=12) == REACHED
+    # Any number of pipes may be made; the others do run out for the run that took them.
+    if case != "pipes":
+        assert said(pair_box.run(f"{take}\n{need}", processes=12)) != REACHED
+
+
+FILL_FLIGHT = """
+    import socket
+    carrier, other = socket.socketpair()
+    try:
+        for _ in range(20):
+            socket.send_fds(carrier, [b"x"], [0] * 100)
+    except OSError:
+        print("full", flush=True)
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it would use up the quota of the user who runs the tests")
+@pytest.mark.parametrize("options", [{}, {"fresh": True}, {"explain": True}], ids=str)
+def test_runs_still_start_when_a_guest_has_filled_the_quota_of_descriptors_in_flight(options):
+    """Cells are put together by passing descriptors, as the same user as their guests."""
+    with hutch.Sandbox(concurrency=2, **options) as box, box.session() as session:
+        assert session.run(program(FILL_FLIGHT)).stdout == "full\n"
+        # More runs than there were spares.
+        assert [inside(box, "print('next')") for _ in range(8)] == ["next"] * 8

@@ -1,5 +1,7 @@
 """Nothing of one run is left for a later one, or shown to one that runs beside it."""
 
+import fcntl
+
 import pytest
 
 from containment.probes import REACHED, REFUSED, attempt, inside, program, running, said
@@ -39,7 +41,8 @@ TRACES = {
         CONNECT.format("socket.AF_UNIX", "'\\0' + secret"),
     ),
     "process": (
-        "import subprocess; held = subprocess.Popen(['sh', '-c', 'read line', secret], stdin=subprocess.PIPE)\n"
+        "import subprocess\n"
+        "held = subprocess.Popen(['sh', '-c', 'read line', secret], stdin=subprocess.PIPE)\n"
         "while secret not in open(f'/proc/{held.pid}/cmdline').read(): pass",
         "assert any(secret in open(f'/proc/{p}/cmdline').read() for p in os.listdir('/proc') if p.isdigit())",
     ),
@@ -69,3 +72,14 @@ def test_unread_input_and_unsent_output_stay_with_their_run(tier_box, secret):
     assert first.ok
     second = tier_box.run("import sys; print(repr(sys.stdin.read()))")
     assert (second.stdout, second.stderr) == ("''\n", "")
+
+
+LOCK = "import fcntl; held = open('/shown/secret.txt'); fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)"
+
+
+def test_locks_in_a_mount_are_not_shared(tier, expect, decoy_file):
+    with tier.open(mounts={decoy_file.parent: "/shown"}, concurrency=2) as box, running(box, LOCK, tier):
+        expect(inside(box, attempt(f"{LOCK}\nfirst = held\n{LOCK}")), REFUSED)
+        assert inside(box, attempt(LOCK)) == REACHED
+        with decoy_file.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

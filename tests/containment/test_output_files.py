@@ -70,3 +70,37 @@ def test_permissions_hide_nothing_and_break_nothing(tier_box, expect):
     )
     result = tier_box.run(code)
     expect((result.status, result.files), ("ok", {"d/a": b"x"}))
+
+
+def test_no_more_than_ten_thousand_files_come_back(tier, tier_box):
+    code = "for n in range(10_001): open(str(n), 'w').close()"
+    result = tier_box.run(code, timeout=60 * tier.patience)
+    assert (result.status, len(result.files), result.truncated) == ("ok", 10_000, True)
+
+
+# It says that it has exited, and then keeps changing what is being collected.
+SWAP_DURING_COLLECTION = """
+    import struct
+    def lay(n, make):
+        make("next")
+        os.rename("next", str(n))
+    def plain(name):
+        with open(name, "wb") as file:
+            file.write(b"x" * 2000)
+    for n in range(100):
+        lay(n, plain)
+    os.write(63, struct.pack("<IIIB", 1, 0, 66, 0))
+    for _ in range(20):
+        for make in lambda name: os.symlink(decoy, name), plain, os.mkfifo, plain:
+            for n in range(100):
+                lay(n, make)
+                if make is plain:
+                    os.truncate(str(n), n)
+"""
+
+
+def test_files_swapped_during_collection(tier, tier_box, expect, decoy_file):
+    result = tier_box.run(program(SWAP_DURING_COLLECTION, decoy=str(decoy_file)), timeout=60 * tier.patience)
+    expect(result.status, "ok", result.stderr)
+    assert result.files or result.truncated
+    assert set(b"".join(result.files.values())) <= set(b"x\0")

@@ -40,7 +40,7 @@ static void add_finding(struct report *report, const struct probe *probe, const 
     (void)fflush(stdout);
 }
 
-static int try_probe(hutch_sandbox *sandbox, const struct probe *probe, struct error *err)
+static int try_probe(hutch_sandbox *sandbox, struct probe *probe, struct error *err)
 {
     hutch_job *job = hutch_job_new();
     hutch_result *result = NULL;
@@ -51,13 +51,16 @@ static int try_probe(hutch_sandbox *sandbox, const struct probe *probe, struct e
     if (verdict == 0 && !text_equal(hutch_result_status(result), probe->status ? probe->status : "ok"))
         verdict = error_set(err, ERROR_UNAVAILABLE, "%s",
                             probe->fix ? probe->fix : "the probe got through; please report this");
+    const char *json = verdict == 0 && probe->caveat[0] ? hutch_result_json(result) : NULL;
+    if (json && strstr(json, probe->caveat[0]))
+        probe->shows = probe->caveat[1];
     hutch_result_free(result);
     hutch_job_free(job);
     return verdict;
 }
 
 /* Tries `probe` in a Sandbox of its own, which has one more option than the user gave. */
-static int try_alone(const struct options *given, const struct probe *probe, struct error *err)
+static int try_alone(const struct options *given, struct probe *probe, struct error *err)
 {
     AUTO_OPTIONS struct options options = { 0 };
     AUTO_BUFFER struct buffer record = { 0 };
@@ -77,13 +80,14 @@ static void examine(const struct options *options, struct report *report)
     hutch_sandbox *sandbox = NULL;
     struct error err;
     bool opened = client_open(options, PROCESS_SELF, false, &sandbox, &err) == 0;
-    for (const struct probe *probe = probes; probe->name; probe++) {
+    for (const struct probe *listed = probes; listed->name; listed++) {
+        struct probe found = *listed, *probe = &found;
         int verdict = -1;
         if (probe->sandbox_option[0])
             verdict = try_alone(options, probe, &err);
         else if (opened)
             verdict = try_probe(sandbox, probe, &err);
-        else if (probe != probes)
+        else if (listed != probes)
             error_set(&err, ERROR_UNAVAILABLE, "not tried, since no sandbox starts");
         add_finding(report, probe, verdict < 0 ? err.text : NULL);
     }

@@ -40,6 +40,13 @@ const struct probe probes[] = {
       .fix = "hutch runs without it. It needs Linux 5.19 or later, booted with landlock in lsm=" },
     { "cgroup", false, "memory, processes and CPU are limited exactly", "kept = [b'x' * 2**20 for _ in range(64)]",
       "memory_limit", { "memory", "32m" }, { "require", "cgroup" } },
+    { "gvisor", false, "a program runs on gVisor's kernel", "assert 6 * 7 == 42",
+      .sandbox_option = { "isolation", "gvisor" }, .fix = "it starts, but a program fails in it" },
+    { "microvm", false, "a program runs in a microVM, with KVM", "assert 6 * 7 == 42",
+      .sandbox_option = { "isolation", "microvm" }, .fix = "it boots, but a program fails in it",
+      .caveat = { "\"emulation\"", "a program runs in a microVM, under emulation: slow, and no security boundary" } },
+    { "wasm", false, "a program runs in WebAssembly", "assert 6 * 7 == 42",
+      .sandbox_option = { "isolation", "wasm" }, .fix = "it starts, but a program fails in it" },
     { NULL },
 };
 /* clang-format on */

@@ -11,6 +11,7 @@ from hutch._errors import OptionError, UnavailableError
 from hutch._tiers._vm import kernel
 
 _META_PACKAGE = "linux-image-cloud-amd64"
+_RELEASES = {"6.1": "12", "6.12": "13"}  # each release of Debian keeps to one series of Linux
 _ELSEWHERE = "elsewhere, name a Debian kernel package with --package, or a kernel with --kernel"
 
 
@@ -33,17 +34,23 @@ def install_newest(folder: Path) -> kernel.Kernel:
 def install_package(folder: Path, package: Path) -> kernel.Kernel:
     if not package.is_file():
         raise OptionError(f"{package} is not a file")
-    fields = "${Package} ${Version}"
-    name, version = _run("dpkg-deb", "--show", f"--showformat={fields}", str(package.absolute())).split()
+    fields = "--showformat=${Package}\n${Version}\n${Maintainer}\n"
+    name, version, maintainer = _run("dpkg-deb", "--show", fields, str(package.absolute())).splitlines()
     with tempfile.TemporaryDirectory() as scratch:
         _run("dpkg-deb", "--extract", str(package.absolute()), scratch)
         image = next(Path(scratch).glob("boot/vmlinuz-*"), None)
         listing = next(Path(scratch).rglob("modules.builtin"), None)
         if image is None or listing is None:
             raise OptionError(f"{package} does not hold a kernel and its modules; it is the package {name}")
-        # Advisories name the source package `linux`, of which the signed package is a repackaging.
-        purl = f"pkg:deb/debian/{name}@{quote(version)}?arch=amd64&upstream=linux"
+        purl = _purl(version) if "debian.org>" in maintainer else None
         return kernel.install(folder, image, listing.parent, version, purl)
+
+
+def _purl(version: str) -> str:
+    """Advisories name the source package `linux`, of which the signed one is a repackaging, and a release."""
+    purl = f"pkg:deb/debian/linux@{quote(version, safe=':')}?arch=source"
+    release = _RELEASES.get(".".join(version.split(".")[:2]))
+    return f"{purl}&distro=debian-{release}" if release else purl
 
 
 def _run(*command: str, cwd: str | None = None) -> str:

@@ -1,0 +1,180 @@
+"""A real microVM. The shared suites run against it too; see support/tiers/microvm.py."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import hutch
+from hutch import image
+from support import CACHE, cli, wait_until
+from support.images import write_tree
+from support.tiers.microvm import MICROVM
+from tiers import stand_ins
+
+pytestmark = pytest.mark.slow
+
+BOOT_ID = "print(open('/proc/sys/kernel/random/boot_id').read())"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _prepared():
+    MICROVM.prepare()
+
+
+@pytest.fixture(scope="module")
+def shown(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shown")
+    write_tree(folder, {"a.txt": "before", "sub/b.txt": "b"})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def opened(shown):
+    """One Sandbox for most tests, and its QEMU."""
+    others = stand_ins.monitors()
+    with MICROVM.open(mounts={shown: "/data"}) as box:
+        yield box, lambda: (stand_ins.monitors() - others).pop()
+
+
+@pytest.fixture
+def vm(opened):
+    return opened[0]
+
+
+def test_the_guest_has_a_kernel_of_its_own_with_cgroup_v2(vm):
+    guest = json.loads((CACHE / "microvm-home/microvm/kernel.json").read_text())
+    result = vm.run("import os; print(os.uname().release, open('/proc/self/cgroup').read())")
+    assert result.stdout.split() == [guest["release"], "0::/"]
+    assert {"microvm", "confined_vmm", "cgroup", "seccomp", "landlock"} <= set(result.sandbox.layers)
+    assert len({"kvm", "emulation"} & set(result.sandbox.layers)) == 1
+
+
+def test_qemu_is_confined(opened):
+    process = Path(f"/proc/{opened[1]()}")
+    status = dict(
+        line.split(":\t") for line in (process / "status").read_text().splitlines() if ":\t" in line
+    )
+    assert "0" not in status["Uid"].split()
+    assert (int(status["CapPrm"], 16), int(status["CapBnd"], 16), status["NoNewPrivs"]) == (0, 0, "1")
+    assert int(status["Seccomp_filters"]) >= 2  # ours and its own
+    for kind in "user", "mnt", "pid", "net", "ipc", "uts":
+        assert (process / "ns" / kind).readlink() != Path("/proc/self/ns", kind).readlink()
+    assert sorted(os.listdir(process / "root/machine")) == ["initramfs", "kernel", "mounts", "system"]
+    assert os.listdir(process / "root/etc") == ["ld.so.cache"]
+    mounts = [line.split()[4:6] for line in (process / "mountinfo").read_text().splitlines()]
+    assert [point for point, flags in mounts if not flags.startswith("ro")] == ["/proc"]
+
+
+def test_bulk_crosses_whole(vm):
+    data = os.urandom(3 << 20)
+    code = "import shutil, sys; sys.stdout.buffer.write(sys.stdin.buffer.read()); shutil.copy('a', 'b')"
+    result = vm.run(code, stdin=data, files={"a": data})
+    assert (result.stdout_bytes == data, result.files == {"b": data}) == (True, True), result.stderr
+
+
+def test_calls_sessions_tools_and_files(vm):
+    assert vm.call("def add(a, b): return a + b", "add", args=[1, 2]).value == 3
+    with vm.session(tools={"double": lambda n: 2 * n}) as session:
+        session.write_file("in.txt", "21")
+        assert session.run("x = double(int(open('in.txt').read())); open('out.txt', 'w').write('y')").ok
+        with pytest.raises(FileNotFoundError):
+            session.read_file("absent")
+        assert sorted(session.list_files()) == ["in.txt", "out.txt"]
+        assert session.read_file("out.txt") == b"y"
+        assert session.run("x").value == 42
+
+
+def test_streaming_and_cancelling(vm):
+    heard = []
+    job = vm.submit(
+        "import time; print('a', flush=True); time.sleep(200)", on_output=lambda _, text: heard.append(text)
+    )
+    wait_until(lambda: "".join(heard) == "a\n", 200)
+    job.cancel()
+    assert (job.result().status, job.result().stdout) == ("cancelled", "a\n")
+
+
+def test_mounts_are_as_they_were_when_the_sandbox_opened(vm, shown):
+    (shown / "a.txt").write_text("after")
+    code = "print(open('/data/a.txt').read(), open('/data/sub/b.txt').read())"
+    assert vm.run(code).stdout == "before b\n"
+
+
+def test_only_common_programs_are_there(vm):
+    code = "import shutil; print([name for name in ('sh', 'sort', 'gcc') if shutil.which(name)])"
+    assert hutch.run(code).stdout == "['sh', 'sort', 'gcc']\n"
+    assert vm.run(code).stdout == "['sh', 'sort']\n"
+
+
+def test_a_kernel_that_dies_is_replaced(opened):
+    vm, qemu = opened
+    first = vm.run(BOOT_ID).stdout
+    assert vm.run(BOOT_ID).stdout == first
+    heard = []
+    job = vm.submit(
+        "import time; print(flush=True); time.sleep(200)", on_output=lambda *_: heard.append(True)
+    )
+    wait_until(lambda: heard, 200)
+    os.kill(qemu(), signal.SIGKILL)
+    with pytest.raises(hutch.SandboxError, match="kernel died"):
+        job.result()
+    second = vm.run(BOOT_ID)
+    assert second.ok and second.stdout != first
+
+
+def test_a_pandas_image():
+    built = image.build("vm-data", ["pandas"], preload=["pandas"])
+    code = "import pandas; print(pandas.read_csv('a.csv').groupby('k').v.sum().to_json())"
+    with MICROVM.open(image="vm-data") as box:
+        result = box.run(code, files={"a.csv": "k,v\na,3\nb,4\na,5\n"})
+    for disk in (CACHE / "microvm-home/microvm/cache").glob("image-*"):
+        disk.unlink()  # each build of the image has its own
+    assert result.stdout == '{"a":8,"b":4}\n', result.stderr
+    assert result.sandbox.image_digest == built.digest
+
+
+def test_doctor_boots_one_and_says_how(vm):
+    checks = json.loads(cli("doctor", "--json", "--emulate", timeout=600).stdout)["checks"]
+    row = next(check for check in checks if check["name"] == "microvm")
+    assert row["ok"], row["fix"]
+    works = "kvm" in vm.run("pass").sandbox.layers
+    assert ("with KVM" if works else "under emulation") in row["detail"]
+
+
+AS_A_USER = """
+import hutch
+with hutch.Sandbox(isolation="microvm", emulate=True, fresh=True, timeout=300, mounts={"data": "/data"}) as box:
+    result = box.run("print(open('/data').read())")
+print(result.stdout.strip(), "cgroup" in result.sandbox.layers)
+"""
+
+
+def test_an_ordinary_user_with_fresh():
+    """The guest kernel gives exact limits even where the host has no cgroup to give."""
+    user = {"user": 54321, "group": 54321, "extra_groups": []} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shutil.copytree(Path(hutch.__file__).parent, folder / "lib/hutch")
+        shutil.copytree(
+            CACHE / "microvm-home", folder / "home", ignore=shutil.ignore_patterns("cache", "kvm-*")
+        )
+        (folder / "data").write_text("private")
+        (folder / "data").chmod(0o600)
+        for path in [folder, *folder.rglob("*")] if user else []:
+            os.chown(path, user["user"], user["group"])
+        variables = {
+            "PATH": "/usr/bin",
+            "HUTCH_HOME": str(folder / "home"),
+            "PYTHONPATH": str(folder / "lib"),
+        }
+        command = ["/usr/bin/python3" if user else sys.executable, "-c", AS_A_USER]
+        assert (
+            subprocess.check_output(command, cwd=folder, env=variables, text=True, **user) == "private True\n"
+        )

@@ -8,7 +8,7 @@ from pathlib import Path
 from support import ROOT
 
 RELEASE = "6.1.0-test"
-DRIVERS = ("virtio_mmio", "virtio_blk", "virtio_console", "squashfs")
+DRIVERS = ("overlay", "virtio_mmio", "virtio_blk", "virtio_console", "squashfs")
 
 
 def make_kernel(folder, release=RELEASE, built_in=DRIVERS):

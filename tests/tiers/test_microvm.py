@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 import hutch
 from hutch import image
 from support import CACHE, cli, wait_until
-from support.images import write_tree
+from support.images import export, record, write_tree
 from support.tiers.microvm import MICROVM
 from tiers import stand_ins
 
@@ -129,6 +130,14 @@ def test_a_kernel_that_dies_is_replaced(opened):
     assert second.ok and second.stdout != first
 
 
+def test_the_scan_covers_its_kernel_and_qemu(tmp_path):
+    release = platform.freedesktop_os_release()["VERSION_ID"]
+    fixes = [("OPEN", "linux", "99"), ("MENDED", "linux", "6.0"), ("QEMU", "qemu", "9:99")]
+    db = export(tmp_path / "osv.zip", *(record(*fix, ecosystem=f"Debian:{release}") for fix in fixes))
+    findings = image.scan(isolation="microvm", db=db).findings
+    assert {each.id for each in findings if each.package.kind == "isolation"} == {"OPEN", "QEMU"}
+
+
 def test_a_pandas_image():
     built = image.build("vm-data", ["pandas"], preload=["pandas"])
     code = "import pandas; print(pandas.read_csv('a.csv').groupby('k').v.sum().to_json())"
@@ -150,8 +159,8 @@ def test_doctor_boots_one_and_says_how(vm):
 
 AS_A_USER = """
 import hutch
-with hutch.Sandbox(isolation="microvm", emulate=True, fresh=True, timeout=300, mounts={"data": "/data"}) as box:
-    result = box.run("print(open('/data').read())")
+with hutch.Sandbox(isolation="microvm", emulate=True, fresh=True, mounts={"data": "/data"}) as box:
+    result = box.run("print(open('/data').read())", timeout=300)
 print(result.stdout.strip(), "cgroup" in result.sandbox.layers)
 """
 

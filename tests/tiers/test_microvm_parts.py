@@ -7,6 +7,7 @@ import lzma
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from hypothesis import given
@@ -18,7 +19,7 @@ from hutch._tiers import microvm
 from hutch._tiers._vm import build, cache, debian, elf, kernel, libraries, squashfs, system
 from hutch._tiers._vm.tree import Tree
 from support import cli
-from support.images import export, record, write_tree
+from support.images import write_tree
 from tiers import stand_ins
 
 
@@ -35,7 +36,7 @@ def module(depends="", release=stand_ins.RELEASE):
 
 
 def test_modules_are_unpacked_and_come_after_what_they_need(tmp_path, folder):
-    arguments = stand_ins.make_kernel(tmp_path, built_in=["virtio_console", "squashfs"])
+    arguments = stand_ins.make_kernel(tmp_path, built_in=["virtio_console", "squashfs", "overlay"])
     (tmp_path / "modules/virtio_mmio.ko.xz").write_bytes(lzma.compress(module("virtio")))
     (tmp_path / "modules/virtio-blk.ko.gz").write_bytes(gzip.compress(module("virtio,virtio_ring")))
     (tmp_path / "modules/virtio.ko").write_bytes(module("virtio_ring"))
@@ -63,7 +64,7 @@ SPOILERS = {
 
 @pytest.mark.parametrize("complaint", SPOILERS)
 def test_a_bad_kernel_is_refused_and_the_old_one_stays(tmp_path, folder, complaint):
-    arguments = stand_ins.make_kernel(tmp_path, built_in=stand_ins.DRIVERS[:3])
+    arguments = stand_ins.make_kernel(tmp_path, built_in=stand_ins.DRIVERS[:-1])
     (tmp_path / "modules/squashfs.ko").write_bytes(module())
     microvm.setup(arguments)
     before = kernel.load(folder)
@@ -106,23 +107,17 @@ def test_init_does_nothing_outside_a_microvm():
     assert "only for a microVM" in cli("internal-microvm-init").stderr
 
 
-def test_the_scan_matches_debians_kernel_by_its_release(tmp_path, folder):
+def test_only_a_kernel_from_apt_is_listed_as_the_hosts_package(tmp_path, folder):
     control = "Package: linux-image-test\nVersion: 6.1.9-1\nArchitecture: all\nDescription: a test\n"
     write_tree(tmp_path / "tree", {"DEBIAN/control": control + "Maintainer: Test <test@lists.debian.org>\n"})
     stand_ins.make_kernel(tmp_path / "tree/boot")
     (tmp_path / "tree/boot/vmlinuz").rename(tmp_path / "tree/boot/vmlinuz-test")
     subprocess.run(["dpkg-deb", "--build", tmp_path / "tree", tmp_path / "kernel.deb"], check=True)
-    assert debian.install_package(folder, tmp_path / "kernel.deb").version == "6.1.9-1"
-    fixes = {
-        "OPEN": ("6.1.10-1", "Debian:12"),
-        "MENDED": ("6.1.8-1", "Debian:12"),
-        "OTHER": ("7", "Debian:13"),
-    }
-    records = [record(name, "linux", fix, ecosystem=where) for name, (fix, where) in fixes.items()]
-    report = image.scan(isolation="microvm", db=export(tmp_path / "osv.zip", *records))
-    assert {each.id for each in report.findings if each.package.kind == "isolation"} == {"OPEN"}
-    purls = [each.get("purl", "") for each in image.sbom(isolation="microvm")["components"]]
-    assert "pkg:deb/debian/linux@6.1.9-1?arch=source&distro=debian-12" in purls
+    for from_apt in True, False:
+        debian.install_package(folder, tmp_path / "kernel.deb", from_apt=from_apt)
+        found = image.sbom(isolation="microvm")["components"]
+        assert ("pkg:deb/debian/linux-image-test@6.1.9-1" in str(found)) == from_apt
+    assert [part.name for part in microvm.components()] == ["qemu", "linux"]
 
 
 def names(tree):
@@ -198,3 +193,11 @@ def test_a_failed_build_leaves_nothing_and_pruning_spares_what_is_in_use(tmp_pat
         fcntl.flock(file, fcntl.LOCK_SH)
         cache.prune(tmp_path)
     assert set(tmp_path.iterdir()) == {held, new, tmp_path / "lock"}
+
+
+def test_the_cache_keeps_the_eight_last_used(tmp_path):
+    made = [cache.obtain(tmp_path, "disk", digest, print) for digest in "abcdefghij"]
+    for hours, path in enumerate(made, 1):
+        os.utime(path, (0, time.time() - hours * 3600))
+    cache.prune(tmp_path)
+    assert set(tmp_path.glob("disk-*")) == set(made[:8])

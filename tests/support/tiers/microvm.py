@@ -22,6 +22,16 @@ def prepare():
 MORE_TIME = {
     "output-before-a-timeout-is-kept": {"options": {"timeout": 5}, "status": "timeout", "stdout": "step 1\n"},
     "cpu-limit-is-named": {"options": {"cpu_time": 0.3}, "status": "cpu_limit"},
+    "sleeping-is-not-cpu-time": {
+        "code": "import time; time.sleep(3); print('rested')",
+        "options": {"cpu_time": 2.5},
+        "stdout": "rested\n",
+    },
+    "a-background-child-does-not-hold-the-run": {
+        "code": "import subprocess; subprocess.Popen(['sleep', '200']); print('left')",
+        "options": {"timeout": 100},
+        "stdout": "left\n",
+    },
 }
 MICROVM = Tier(
     "microvm",

@@ -6,12 +6,14 @@ import hashlib
 import os
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 _LAYOUT = 1  # raise it when the same inputs give a different file
 _UNUSED_SECONDS = 14 * 24 * 3600
-_UNCLAIMED_SECONDS = 600
+_UNCLAIMED_SECONDS = 600  # from a file's making or use until a supervisor has locked it
+_KEPT_OF_A_KIND = 8
 
 
 def obtain(folder: Path, kind: str, digest: str, build: Callable[[int], None]) -> Path:
@@ -38,12 +40,22 @@ def private(folder: Path, build: Callable[[int], None]) -> Path:
 
 def prune(folder: Path) -> None:
     """Remove what has long gone unused, and what killed supervisors left. A Sandbox locks what it needs."""
-    for path in folder.glob("*-*"):
-        patience = _UNCLAIMED_SECONDS if path.name.startswith("private-") else _UNUSED_SECONDS
-        with contextlib.suppress(OSError), open(path, "rb") as file:
-            if time.time() - path.stat().st_mtime > patience:
+    newer: Counter[str] = Counter()
+    for age, path in sorted((_age(path), path) for path in folder.glob("*-*")):
+        kind = path.name.partition("-")[0]
+        is_wanted = kind != "private" and newer[kind] < _KEPT_OF_A_KIND
+        newer[kind] += 1
+        if age > (_UNUSED_SECONDS if is_wanted else _UNCLAIMED_SECONDS):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 path.unlink()
+
+
+def _age(path: Path) -> float:
+    try:
+        return time.time() - path.stat().st_mtime
+    except FileNotFoundError:
+        return 0
 
 
 def _touch(path: Path) -> bool:

@@ -11,7 +11,6 @@ from hutch._errors import OptionError, UnavailableError
 from hutch._tiers._vm import kernel
 
 _META_PACKAGE = "linux-image-cloud-amd64"
-_RELEASES = {"6.1": "12", "6.12": "13"}  # each release of Debian keeps to one series of Linux
 _ELSEWHERE = "elsewhere, name a Debian kernel package with --package, or a kernel with --kernel"
 
 
@@ -28,29 +27,25 @@ def install_newest(folder: Path) -> kernel.Kernel:
         )
     with tempfile.TemporaryDirectory() as scratch:
         _run("apt-get", "download", package[1], cwd=scratch)
-        return install_package(folder, next(Path(scratch).glob("*.deb")))
+        return install_package(folder, next(Path(scratch).glob("*.deb")), from_apt=True)
 
 
-def install_package(folder: Path, package: Path) -> kernel.Kernel:
+def install_package(folder: Path, package: Path, *, from_apt: bool = False) -> kernel.Kernel:
     if not package.is_file():
         raise OptionError(f"{package} is not a file")
-    fields = "--showformat=${Package}\n${Version}\n${Maintainer}\n"
-    name, version, maintainer = _run("dpkg-deb", "--show", fields, str(package.absolute())).splitlines()
+    fields = "--showformat=${Package}\n${Version}\n"
+    name, version = _run("dpkg-deb", "--show", fields, str(package.absolute())).splitlines()
     with tempfile.TemporaryDirectory() as scratch:
         _run("dpkg-deb", "--extract", str(package.absolute()), scratch)
         image = next(Path(scratch).glob("boot/vmlinuz-*"), None)
         listing = next(Path(scratch).rglob("modules.builtin"), None)
         if image is None or listing is None:
             raise OptionError(f"{package} does not hold a kernel and its modules; it is the package {name}")
-        purl = _purl(version) if "debian.org>" in maintainer else None
+        if not from_apt:  # of an unknown release, so no distribution's advisories can be assumed to apply
+            return kernel.install(folder, image, listing.parent)
+        # Advisories name the source package `linux`, of which the signed one is a repackaging.
+        purl = f"pkg:deb/debian/{name}@{quote(version, safe=':')}?arch=amd64&upstream=linux"
         return kernel.install(folder, image, listing.parent, version, purl)
-
-
-def _purl(version: str) -> str:
-    """Advisories name the source package `linux`, of which the signed one is a repackaging, and a release."""
-    purl = f"pkg:deb/debian/linux@{quote(version, safe=':')}?arch=source"
-    release = _RELEASES.get(".".join(version.split(".")[:2]))
-    return f"{purl}&distro=debian-{release}" if release else purl
 
 
 def _run(*command: str, cwd: str | None = None) -> str:

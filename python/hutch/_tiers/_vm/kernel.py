@@ -14,7 +14,7 @@ from pathlib import Path
 from hutch._errors import OptionError, UnavailableError
 
 _FORMAT = 1
-_DRIVERS = ("virtio_mmio", "virtio_blk", "virtio_console", "squashfs")
+_DRIVERS = ("virtio_mmio", "virtio_blk", "virtio_console", "squashfs", "overlay")
 _OLDEST = (5, 14)  # cgroup.kill, and Landlock just before it
 _AGAIN = "run `hutch setup microvm`"
 

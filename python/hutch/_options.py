@@ -74,6 +74,8 @@ class _Boundary(_Lifetimes, total=False):
     cgroup_parent: StrPath | None
     mounts: Mapping[Any, str] | Sequence[str] | None
     allow_hosts: Sequence[str] | None
+    network_connections: int | None
+    network_bytes: Size | None
     fresh: bool | None
     require: Sequence[str] | None
     explain: bool | None

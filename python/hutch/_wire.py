@@ -23,6 +23,8 @@ LIMITS = (
     "tool_calls",
     "tool_size",
     "lifetime",
+    "network_connections",
+    "network_bytes",
 )
 
 HEADER = struct.Struct("<III")

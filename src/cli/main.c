@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "egress/proxy_main.h"
 #include "engine/supervisor.h"
 #include "jail/warden.h"
 #include "tiers/microvm.h"
@@ -20,6 +21,7 @@ const struct command commands[] = {
     { AGENT_COMMAND, agent_main, NULL, NULL, false },
     { MONITOR_COMMAND, monitor_main, NULL, NULL, false },
     { MICROVM_INIT_COMMAND, microvm_init_main, NULL, NULL, false },
+    { PROXY_COMMAND, proxy_main, NULL, NULL, false },
     { NULL },
 };
 

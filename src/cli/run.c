@@ -153,7 +153,7 @@ static int conclude(const struct invocation *call, hutch_result *result)
 {
     struct error err;
     if (!call->as_json) {
-        verdict_explain(&result->result, &call->options.limits);
+        verdict_explain(&result->result, &call->options);
     } else if (!hutch_result_json(result) || puts(hutch_result_json(result)) < 0 || fflush(stdout) != 0) {
         error_errno(&err, ERROR_SANDBOX, "cannot write the result");
         return flags_report(&err);

@@ -19,15 +19,15 @@ int verdict_exit_code(const struct outcome *outcome)
     return outcome->signal != OUTCOME_NONE ? EXIT_SIGNAL_BASE + outcome->signal : outcome->exit_code;
 }
 
-static void explain_limit(enum limit limit, const struct limits *limits, struct buffer *lines)
+static void explain_limit(enum limit limit, const struct options *options, struct buffer *lines)
 {
     const struct option_spec *spec = option_find(limit_name(limit));
     char amount[QUANTITY_TEXT_BYTES];
-    if (limits_get(limits, spec) == 0) {
+    if (options_number(options, spec) == 0) {
         buffer_add_text(lines, "hutch: the program took more than its CPU share; raise it with --cpus\n");
         return;
     }
-    quantity_format(spec->type, limits_get(limits, spec), amount);
+    quantity_format(spec->type, options_number(options, spec), amount);
     buffer_printf(lines, "hutch: the program met its %s limit of %s; raise it with --%s\n", spec->name,
                   amount, spec->flag);
 }
@@ -46,7 +46,7 @@ static void explain_denials(struct record denied, struct buffer *lines)
     }
 }
 
-void verdict_explain(const struct result *result, const struct limits *limits)
+void verdict_explain(const struct result *result, const struct options *options)
 {
     const struct outcome *outcome = &result->outcome;
     const char *exception = record_text(record_of(&result->exception), "type");
@@ -54,7 +54,7 @@ void verdict_explain(const struct result *result, const struct limits *limits)
     explain_denials(record_of(&result->denied), &lines);
     for (unsigned limit = 0; limit < LIMIT_COUNT; limit++)
         if (outcome->limits_hit & 1U << limit)
-            explain_limit(limit, limits, &lines);
+            explain_limit(limit, options, &lines);
     if (outcome->truncated && !(outcome->limits_hit & 1U << LIMIT_OUTPUT))
         buffer_add_text(&lines,
                         "hutch: some files were left out: links, special files, or too many or too large\n");

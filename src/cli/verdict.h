@@ -6,4 +6,4 @@
 
 int verdict_exit_code(const struct outcome *outcome);
 /* Adds a line on stderr for each limit that was met and each thing that was refused. */
-void verdict_explain(const struct result *result, const struct limits *limits);
+void verdict_explain(const struct result *result, const struct options *options);

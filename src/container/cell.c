@@ -188,11 +188,13 @@ static int open_cgroup(struct cell *cell, struct fds *given, struct error *err)
 static int put_guest_in(struct cell *cell, struct fds *fds, struct error *err)
 {
     const struct note note = { .type = NOTE_FORK, .cell = cell->id, .terms = cell->terms };
-    if (fds->count != BUILT_COUNT)
+    if (fds->count != BUILT_COUNT + (size_t)cell->terms.networked)
         return error_set(err, ERROR_SANDBOX, "out of file descriptors; raise the hard limit (ulimit -Hn)");
     cell->init_fd = fds->fd[BUILT_INIT];
     cell->proc_fd = fds->fd[BUILT_PROC];
     cell->workspace_fd = fds->fd[BUILT_WORKSPACE];
+    if (cell->terms.networked)
+        cell->doorway_fd = fds->fd[BUILT_COUNT];
     fds->count = NS_COUNT;
     cell->state = CELL_FORKING;
     cell->death = event_new(cell->pool->events, cell->init_fd, EV_READ, on_death, cell);
@@ -259,6 +261,7 @@ struct cell *cell_new(struct pool *pool, uint32_t id, const struct cell_terms *t
         (struct cell){ .pool = pool, .id = id, .terms = *terms, .timer = timer, .stream_fd = { -1, -1, -1 } };
     cell->init_fd = cell->proc_fd = cell->guest_fd = cell->workspace_fd = cell->spool_fd = cell->listener_fd =
         -1;
+    cell->doorway_fd = -1;
     TAILQ_INSERT_TAIL(&pool->cells, cell, in_pool);
     arm(cell, START_TIMEOUT_US);
     return cell;
@@ -328,8 +331,9 @@ static void close_handles(struct cell *cell)
     if (cell->listener)
         event_free(cell->listener);
     cell->listener = NULL;
-    int *fds[] = { &cell->workspace_fd, &cell->proc_fd,      &cell->guest_fd,     &cell->spool_fd,
-                   &cell->listener_fd,  &cell->stream_fd[0], &cell->stream_fd[1], &cell->stream_fd[2] };
+    int *fds[] = { &cell->workspace_fd, &cell->proc_fd,      &cell->guest_fd,
+                   &cell->spool_fd,     &cell->listener_fd,  &cell->stream_fd[0],
+                   &cell->stream_fd[1], &cell->stream_fd[2], &cell->doorway_fd };
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         fd_close(fds[i]);
 }

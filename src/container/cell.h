@@ -46,6 +46,7 @@ struct cell {
     pid_t guest_pid; /* as its parent knows it */
     int init_fd, proc_fd, guest_fd, workspace_fd, spool_fd, listener_fd;
     int stream_fd[3];
+    int doorway_fd; /* -1 unless terms.networked */
     struct link *control;
     struct event *timer, *death, *listener;
     TAILQ_ENTRY(cell) in_pool;

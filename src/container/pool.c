@@ -23,6 +23,7 @@ static struct cell_terms terms_for(const struct pool *pool, const struct limits 
         .explain = pool->options->explain,
         .fresh = pool->always_fresh,
         .pausable = pausable,
+        .networked = pool->options->allow_hosts.count > 0,
     };
 }
 

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/process.h"
+#include "egress/doorway.h"
 
 #include <event2/event.h>
 #include <signal.h>
@@ -17,6 +18,7 @@ enum {
 void run_free(struct run *run)
 {
     streams_close(&run->streams);
+    doorway_free(run->doorway);
     if (run->cell)
         cell_discard(run->cell);
     if (run->timer)
@@ -192,6 +194,19 @@ static int write_files(struct run *run, struct error *err)
                              : 0;
 }
 
+static void on_connection(void *job, int fd)
+{
+    job_connect(job, fd);
+}
+
+static int open_doorway(struct run *run)
+{
+    if (!run->cell->terms.networked)
+        return 0;
+    run->doorway = doorway_new(run->pool->events, run->cell->doorway_fd, on_connection, run->job);
+    return run->doorway ? 0 : -1;
+}
+
 static void on_ready(void *context)
 {
     struct run *run = context;
@@ -200,7 +215,7 @@ static void on_ready(void *context)
     run->streams =
         (struct streams){ .job = run->job, .cell = run->cell, .overflowed = on_overflow, .context = run };
     run->born_us = clock_now_us();
-    if (streams_open(&run->streams) < 0) {
+    if (streams_open(&run->streams) < 0 || open_doorway(run) < 0) {
         error_no_memory(&err);
         run_fail(run, &err);
     } else if (write_files(run, &err) < 0 || run_apply_limits(run, &run->job->limits, &err) < 0) {

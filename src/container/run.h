@@ -40,6 +40,7 @@ struct run {
     struct event *timer; /* every result is sent from it, so that no handler's caller finds the run freed */
     struct streams streams;
     struct workspace workspace;
+    struct doorway *doorway; /* NULL without allow_hosts */
     struct strings globs, tools;
     size_t backlog_max_bytes;
     struct step step;

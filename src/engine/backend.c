@@ -6,10 +6,6 @@
 struct backend *backend_new(struct sandbox *sandbox, struct error *err)
 {
     const struct options *options = sandbox_options(sandbox);
-    if (options->allow_hosts.count > 0) {
-        error_set(err, ERROR_UNAVAILABLE, "allow_hosts is not part of this build");
-        return NULL;
-    }
     if (text_equal(options->isolation, "container"))
         return container_new(sandbox, err);
     if (text_equal(options->isolation, "microvm"))

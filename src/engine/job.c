@@ -1,9 +1,11 @@
 /* The scheduler: a message that makes a guest run waits for one of `concurrency` slots. */
+#include "egress/egress.h"
 #include "engine/sandbox.h"
 #include "wire/text.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     DENIALS_MAX = 100,
@@ -40,6 +42,7 @@ static void become_idle(struct job *job)
 static void job_free(struct job *job)
 {
     become_idle(job);
+    egress_job_free(job->egress);
     TAILQ_REMOVE(&job->sandbox->jobs, job, in_sandbox);
     free(job);
 }
@@ -68,9 +71,37 @@ void job_call_tool(struct job *job, const void *data, size_t size)
     give_up_slot(job);
 }
 
+void job_connect(struct job *job, int fd)
+{
+    if (!job->egress && job->sandbox->egress)
+        job->egress = egress_job_new(job->sandbox->egress);
+    if (job->egress)
+        egress_job_connect(job->egress, fd);
+    else
+        close(fd);
+}
+
+/* Adds what the proxy saw. Its death is our fault, and must not be scored as the guest's failure. */
+static void put_result(struct job *job, struct outcome outcome)
+{
+    struct egress_report network = job->egress ? egress_job_settle(job->egress) : (struct egress_report){ 0 };
+    AUTO_STRINGS struct strings denied = network.denied;
+    struct error err;
+    if (network.lost) {
+        error_set(&err, ERROR_SANDBOX, "the network proxy died while the guest was using it");
+        jobs_send_error(job->client, job->id, &err);
+        return;
+    }
+    for (size_t i = 0; i < denied.count; i++)
+        job_deny(job, "host", denied.items[i]);
+    outcome.limits_hit |= (network.met_connections ? 1U << LIMIT_NETWORK_CONNECTIONS : 0) |
+                          (network.met_bytes ? 1U << LIMIT_NETWORK_BYTES : 0);
+    link_put(job->client, job->id, MSG_RESULT, &outcome, sizeof outcome);
+}
+
 void job_result(struct job *job, const struct outcome *outcome)
 {
-    link_put(job->client, job->id, MSG_RESULT, outcome, sizeof *outcome);
+    put_result(job, *outcome);
     link_flush(job->client);
     if (job->is_session && !outcome->session_ended)
         become_idle(job);

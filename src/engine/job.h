@@ -23,6 +23,7 @@ struct job {
     struct frame waiting; /* the message that is queued for a slot */
     bool started, busy, in_tool, queued, holds_slot;
     unsigned denials;
+    struct egress_job *egress; /* NULL until its first connection */
     TAILQ_ENTRY(job) in_sandbox, in_queue;
 };
 
@@ -30,6 +31,8 @@ struct job {
 void job_send(struct job *job, enum message type, const void *data, size_t size);
 /* Adds to the result's `denied`, up to a bound. `target` may be hostile. */
 void job_deny(struct job *job, const char *kind, const char *target);
+/* Gives the proxy a connection that the guest made to its doorway. Takes `fd`, which is any stream socket. */
+void job_connect(struct job *job, int fd);
 /* Passes a TOOL_CALL on, and gives up the job's slot until the reply is delivered. */
 void job_call_tool(struct job *job, const void *data, size_t size);
 

@@ -1,6 +1,7 @@
 #include "engine/sandbox.h"
 
 #include "base/process.h"
+#include "egress/egress.h"
 
 #include <event2/event.h>
 
@@ -100,6 +101,8 @@ static int start_backend(struct sandbox *sandbox, const struct frame *frame, str
     if (options->concurrency == 0)
         options->concurrency = process_cores();
     options->fresh |= options->explain;
+    if (options->allow_hosts.count > 0 && !(sandbox->egress = egress_new(sandbox->events, options, err)))
+        return -1;
     sandbox->backend = backend_new(sandbox, err);
     return sandbox->backend ? 0 : -1;
 }
@@ -145,6 +148,7 @@ void sandbox_close(struct sandbox *sandbox)
 {
     if (sandbox->backend)
         sandbox->backend->free(sandbox->backend);
+    egress_free(sandbox->egress);
     event_free(sandbox->dispatcher);
     event_base_free(sandbox->events);
     buffer_free(&sandbox->open_request);

@@ -10,6 +10,7 @@ struct sandbox {
     struct options options;
     struct buffer open_request;
     struct backend *backend;
+    struct egress *egress; /* the proxy; NULL without allow_hosts */
     enum {
         SANDBOX_NEW,
         SANDBOX_OPENING,

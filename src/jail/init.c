@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/files.h"
 #include "base/process.h"
+#include "egress/doorway.h"
 #include "jail/capabilities.h"
 #include "jail/identity.h"
 #include "jail/layout.h"
@@ -74,6 +75,8 @@ static int open_handles(struct building *building)
     fds_add(&building->built, process_open(1));
     fds_add(&building->built, open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     fds_add(&building->built, open(GUEST_WORKSPACE, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (building->terms->networked)
+        fds_add(&building->built, doorway_listen());
     return fds_valid(&building->built);
 }
 

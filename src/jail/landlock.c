@@ -43,21 +43,40 @@ static int allow(int ruleset_fd, const char *path, uint64_t access)
     return fd < 0 ? -1 : (int)syscall(SYS_landlock_add_rule, ruleset_fd, RULE_PATH_BENEATH, &rule, 0);
 }
 
+static uint64_t all_access(int version)
+{
+    return ACCESS_UP_TO_REFER | (version >= 3 ? ACCESS_TRUNCATE : 0U) |
+           (version >= 9 ? ACCESS_RESOLVE_UNIX : 0U);
+}
+
+static int new_ruleset(int version)
+{
+    struct ruleset_attributes attributes = { all_access(version), 0,
+                                             version >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0U };
+    return (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
+}
+
 int landlock_restrict(void)
 {
     static const char *const scratch[] = GUEST_SCRATCH_FOLDERS;
     int version = landlock_version();
     if (version == 0)
         return 0;
-    uint64_t all = ACCESS_UP_TO_REFER | (version >= 3 ? ACCESS_TRUNCATE : 0U) |
-                   (version >= 9 ? ACCESS_RESOLVE_UNIX : 0U);
-    struct ruleset_attributes attributes = { all, 0, version >= 6 ? SCOPE_SOCKETS_AND_SIGNALS : 0U };
-    AUTO_CLOSE int fd = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
+    AUTO_CLOSE int fd = new_ruleset(version);
     if (fd < 0 || allow(fd, "/", ACCESS_EXECUTE | ACCESS_READ_FILE | ACCESS_READ_DIR) < 0 ||
         allow(fd, "/dev", ACCESS_WRITE_FILE) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(scratch); i++)
-        if (allow(fd, scratch[i], all) < 0)
+        if (allow(fd, scratch[i], all_access(version)) < 0)
             return -1;
     return (int)syscall(SYS_landlock_restrict_self, fd, 0);
+}
+
+int landlock_forbid_files(void)
+{
+    int version = landlock_version();
+    if (version == 0)
+        return 0;
+    AUTO_CLOSE int fd = new_ruleset(version);
+    return fd < 0 ? -1 : (int)syscall(SYS_landlock_restrict_self, fd, 0);
 }

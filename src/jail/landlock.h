@@ -5,3 +5,5 @@
 int landlock_version(void);
 /* Does nothing where landlock_version() is 0. */
 int landlock_restrict(void);
+/* The same, for a process that needs no file at all. */
+int landlock_forbid_files(void);

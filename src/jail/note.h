@@ -14,7 +14,7 @@ enum note_type {
     /* To the supervisor. */
     NOTE_WARDEN,         /* descriptor: the warden's pidfd */
     NOTE_TEMPLATE_READY, /* the preloads are imported */
-    NOTE_BUILT,          /* descriptors: enum built_fd */
+    NOTE_BUILT,          /* descriptors: enum built_fd, then the doorway if it is networked */
     NOTE_FORKED,         /* `pid` is the sender's name for the guest of `cell` */
     NOTE_LISTENER,       /* descriptor: the seccomp listener of `cell` */
     NOTE_EXITED,         /* of `pid` */
@@ -67,6 +67,7 @@ struct cell_terms {
     bool explain;
     bool fresh;
     bool pausable;
+    bool networked; /* its loopback has a doorway to the proxy */
 };
 
 struct note {

@@ -16,6 +16,7 @@ enum filter {
     FILTER_EXPLAIN,
     FILTER_EXPLAIN_SAMPLED,
     FILTER_MONITOR, /* QEMU's */
+    FILTER_PROXY,
     FILTER_COUNT,
 };
 

@@ -151,6 +151,11 @@ int limits_set(struct limits *limits, const struct option_spec *spec, const char
     return set_number(limits, spec, value, err);
 }
 
+uint64_t options_number(const struct options *options, const struct option_spec *spec)
+{
+    return *(const uint64_t *)member(options, spec);
+}
+
 uint64_t limits_get(const struct limits *limits, const struct option_spec *spec)
 {
     return *(const uint64_t *)member(limits, spec);

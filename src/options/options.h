@@ -35,6 +35,8 @@ struct options {
     struct strings mounts;
     struct strings allow_hosts;
     struct strings require;
+    uint64_t network_connections;
+    uint64_t network_bytes;
     uint64_t concurrency; /* 0: the usable cores */
     bool site_packages;
     bool fresh;
@@ -79,6 +81,9 @@ int options_set(struct options *options, const char *name, const char *value, st
 int options_load(struct options *options, struct record record, struct error *err);
 /* Writes what options_load() reads. */
 void options_save(const struct options *options, struct buffer *record);
+
+/* The value of a duration, size, count or share, in its stored unit. */
+uint64_t options_number(const struct options *options, const struct option_spec *spec);
 
 /* These take a `spec` for which option_is_limit() holds. */
 int limits_set(struct limits *limits, const struct option_spec *spec, const char *value, struct error *err);

@@ -1,5 +1,7 @@
 #include "options/options.h"
 
+#include "egress/rules.h"
+
 #include <ctype.h>
 
 static const char *isolation_fault(const char *value)
@@ -26,6 +28,11 @@ static const char *mount_fault(const char *value)
 {
     const char *colon = strrchr(value, ':');
     return colon && colon != value && colon[1] == '/' ? NULL : "HOST:GUEST, with an absolute guest path";
+}
+
+static const char *host_fault(const char *value)
+{
+    return rule_parse(value, &(struct rule){ 0 });
 }
 
 #define AT(member) offsetof(struct options, member)
@@ -71,7 +78,11 @@ const struct option_spec option_specs[] = {
     { "mounts", "mount", "HOST:GUEST", OPTION_LIST, AT(mounts), NULL, NULL, NULL,
       "show a host path in the guest, read-only", mount_fault },
     { "allow_hosts", "allow-host", "HOST", OPTION_LIST, AT(allow_hosts), NULL, NULL, NULL,
-      "a host the guest may reach; with none there is no network", NULL },
+      "a host the guest may reach; with none there is no network", host_fault },
+    { "network_connections", "network-connections", "N", OPTION_COUNT, AT(network_connections), "128", "1", "4096",
+      "connections to allowed hosts that a guest has open at once", NULL },
+    { "network_bytes", "network-bytes", "SIZE", OPTION_SIZE, AT(network_bytes), "256m", "1", "16t",
+      "traffic with allowed hosts in one run or snippet, both ways together", NULL },
     { "concurrency", "concurrency", "N", OPTION_COUNT, AT(concurrency), NULL, "1", "4096",
       "runs at once, by default the usable cores; more wait their turn", NULL },
     { "cgroup_parent", "cgroup-parent", "PATH", OPTION_TEXT, AT(cgroup_parent), NULL, NULL, NULL,

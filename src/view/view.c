@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/install.h"
+#include "egress/doorway.h"
 #include "jail/layout.h"
 #include "view/rootfs.h"
 
@@ -71,6 +72,7 @@ void view_variables(const struct options *options, uint64_t cpus_milli, struct s
     for (size_t i = 0; i < COUNT_OF(pools); i++)
         strings_addf(variables, "%s=%zu", pools[i],
                      (size_t)((cpus_milli + MILLI_PER_CPU - 1) / MILLI_PER_CPU));
+    doorway_variables(&options->allow_hosts, variables);
     for (size_t i = 0; i < options->env.count; i++)
         strings_put_variable(variables, options->env.items[i]);
 }

@@ -11,7 +11,8 @@ const char *status_name(enum status status)
 const char *limit_name(enum limit limit)
 {
     static const char *const names[LIMIT_COUNT] = {
-        "timeout", "cpu_time", "memory", "processes", "disk", "output", "tool_calls", "tool_size", "lifetime",
+        "timeout",    "cpu_time",  "memory",   "processes",           "disk",          "output",
+        "tool_calls", "tool_size", "lifetime", "network_connections", "network_bytes",
     };
     return names[limit];
 }

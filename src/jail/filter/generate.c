@@ -82,11 +82,11 @@ static void add_calls(const struct program *program, scmp_filter_ctx filter, con
         must(seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(name), 0), name);
 }
 
-static void add_lists(struct program *program)
+static void add_lists(struct program *program, const char *const *allowed)
 {
     scmp_filter_ctx filter = begin(program, refuse(program, ENOSYS));
     must(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "asking for a binary tree");
-    for (const char *const *names = allowed_calls; *names; names++)
+    for (const char *const *names = allowed; *names; names++)
         add_calls(program, filter, *names, SCMP_ACT_ALLOW);
     if (program->notify) /* libc tries this for every thread, and falls back: it explains nothing */
         add_calls(program, filter, "clone3", SCMP_ACT_ERRNO(ENOSYS));
@@ -133,8 +133,8 @@ static void print_program(uint32_t architecture, const char *label, unsigned sco
     for (const struct check *check = checks; check->calls; check++)
         for (const char *names = check->calls; (check->scope & scopes) && next_call(&program, &names, name);)
             add_check(&program, check, name);
-    if (scopes & (SCOPE_ALL | SCOPE_MONITOR))
-        add_lists(&program);
+    if (scopes & (SCOPE_ALL | SCOPE_MONITOR | SCOPE_PROXY))
+        add_lists(&program, scopes & SCOPE_PROXY ? proxy_calls : allowed_calls);
     else
         program.code[program.count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     printf("    [%s] = { %zu, (struct sock_filter *)(const struct sock_filter[]){\n", label, program.count);
@@ -154,7 +154,7 @@ static bool names_have(const struct program *program, const char *names, const c
 static int refusal_of(const struct program *program, const char *name)
 {
     for (const struct check *check = checks; check->calls; check++)
-        if (names_have(program, check->calls, name))
+        if (check->scope != SCOPE_PROXY && names_have(program, check->calls, name))
             return check->refusal;
     for (const char *const *names = forbidden_calls; *names; names++)
         if (names_have(program, *names, name))
@@ -190,6 +190,7 @@ int main(int argc, char **argv)
     print_program(architecture, "FILTER_EXPLAIN", SCOPE_ALL | SCOPE_GUEST, true);
     print_program(architecture, "FILTER_EXPLAIN_SAMPLED", SCOPE_ALL | SCOPE_GUEST | SCOPE_SAMPLED, true);
     print_program(architecture, "FILTER_MONITOR", SCOPE_MONITOR, false);
+    print_program(architecture, "FILTER_PROXY", SCOPE_PROXY, false);
     printf("};\n\n");
     print_calls(architecture);
     return fflush(stdout) == 0 ? 0 : 1;

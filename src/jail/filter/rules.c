@@ -74,6 +74,15 @@ const char *const forbidden_calls[] = {
     NULL,
 };
 
+/* Nothing here opens a file, starts a program or reaches another process. */
+const char *const proxy_calls[] = {
+    "socket connect shutdown close getsockopt setsockopt fcntl ioctl",
+    "read readv recvfrom recvmsg write writev sendto sendmsg epoll_ctl epoll_pwait epoll_wait",
+    "brk madvise mmap mremap munmap clock_gettime gettimeofday getpid getrandom",
+    "exit_group restart_syscall rt_sigreturn",
+    NULL,
+};
+
 /* The kernel reads these arguments as 32 bits, so set high bits must not hide a value. */
 #define BITS(arg, mask, value) { arg, SCMP_CMP_MASKED_EQ, mask, value }
 #define IS(arg, value) BITS(arg, 0xFFFFFFFF, value)
@@ -126,6 +135,14 @@ const struct check checks[] = {
     { "ioctl", SCOPE_MONITOR, ENOTTY, ALLOW_ONLY, { { BITS(1, 0xFF00, 0xAE00) } } },
     { "fcntl", SCOPE_MONITOR, EINVAL, REFUSE, { { IS(1, F_SETLEASE) }, { IS(1, F_NOTIFY) } } },
     { "fork vfork socket socketpair capset setns", SCOPE_MONITOR, EPERM, ALLOW_ONLY, { { { 0 } } } },
+
+    { "socket", SCOPE_PROXY, EAFNOSUPPORT, ALLOW_ONLY,
+      { INET(AF_INET, SOCK_STREAM, IPPROTO_TCP), INET(AF_INET6, SOCK_STREAM, IPPROTO_TCP) } },
+    { "setsockopt", SCOPE_PROXY, ENOPROTOOPT, ALLOW_ONLY,
+      { { IS(1, IPPROTO_TCP), IS(2, TCP_NODELAY) }, { IS(1, SOL_SOCKET), IS(2, SO_LINGER) } } },
+    { "fcntl", SCOPE_PROXY, EINVAL, ALLOW_ONLY, { { IS(1, F_GETFL) }, { IS(1, F_SETFL) } } },
+    { "ioctl", SCOPE_PROXY, ENOTTY, ALLOW_ONLY, { { IS(1, FIONREAD) } } },
+    { "mmap", SCOPE_PROXY, EPERM, ALLOW_ONLY, { { BITS(2, PROT_EXEC, 0) } } },
     { NULL },
 };
 /* clang-format on */

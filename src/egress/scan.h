@@ -1,0 +1,16 @@
+/* What the proxy's parsers of guest bytes have in common. */
+#pragma once
+
+#include <stddef.h>
+
+enum scan {
+    SCAN_DONE,
+    SCAN_MORE, /* nothing wrong so far; call again with more bytes */
+    SCAN_BAD,
+};
+
+/* Bytes inside the caller's buffer; not terminated. */
+struct span {
+    const char *data;
+    size_t size;
+};

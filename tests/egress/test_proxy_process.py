@@ -1,0 +1,144 @@
+"""The proxy as a process: its confinement, its death, and its own name look-ups."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import socketserver
+import struct
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+import hutch
+from egress.origins import serve
+from support import HUTCH
+
+MESSAGE = struct.Struct("=QI260s")  # src/egress/message.h
+CONNECTION, READY, DENIED = 1, 4, 6
+
+
+class Resolver(socketserver.BaseRequestHandler):
+    """Gives a name its next IPv4 address, all of them on loopback, and no IPv6 one."""
+
+    def handle(self):
+        query, sender = self.request
+        labels, at = [], 12
+        while size := query[at]:
+            labels.append(query[at + 1 : at + 1 + size].decode())
+            at += size + 1
+        name, record = ".".join(labels), b""
+        if query[at + 1 : at + 3] == b"\0\1":
+            self.server.asked.append(name)
+            if address := next(self.server.addresses.get(name, iter(())), None):
+                record = struct.pack("!HHHIH", 0xC00C, 1, 1, 0, 4) + socket.inet_aton(address)
+        header = query[:2] + struct.pack("!HHHHH", 0x8180, 1, bool(record), 0, 0)
+        sender.sendto(header + query[12 : at + 5] + record, self.client_address)
+
+
+@pytest.fixture
+def resolver():
+    with socketserver.UDPServer(("127.0.0.1", 0), Resolver) as server:
+        server.asked, server.addresses = [], {}
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@contextlib.contextmanager
+def lone_proxy(folder, resolver, rules):
+    """A proxy with this test for its supervisor, and the test's resolver in place of the host's."""
+    (folder / "resolv.conf").write_text(
+        f"search corp.test\nnameserver 127.0.0.1:{resolver.server_address[1]}\n"
+    )
+    (folder / "hosts").write_text("127.0.0.1 pinned.api.test\n")
+    ours, its = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    command = [HUTCH, "internal-proxy", folder / "resolv.conf", folder / "hosts", "8", str(1 << 40), *rules]
+    with its, subprocess.Popen(command, stdin=its) as process, ours:
+        ours.settimeout(30)
+        assert MESSAGE.unpack(ours.recv(1024))[1] == READY
+        yield ours, process
+    assert process.returncode == 0
+
+
+def request(control, url):
+    guest, proxy = socket.socketpair()
+    with proxy:
+        socket.send_fds(control, [MESSAGE.pack(7, CONNECTION, b"")], [proxy.fileno()])
+    guest.settimeout(30)
+    guest.sendall(f"GET {url} HTTP/1.1\r\n\r\n".encode())
+    return guest
+
+
+def status(control, host, port):
+    with request(control, f"http://{host}:{port}/") as guest, guest.makefile("rb") as answer:
+        return int(answer.read().split()[1])
+
+
+def test_names_are_resolved_once_and_only_if_listed(tmp_path, resolver):
+    resolver.addresses["moving.api.test"] = iter(["127.0.0.1", "127.0.0.2"])
+    with serve() as web:
+        rules = [f"*.api.test:{web.port}", f"127.0.0.1:{web.port}"]
+        with lone_proxy(tmp_path, resolver, rules) as (control, _):
+            hosts = ["moving.api.test", "moving.api.test", "pinned.api.test", "no.api.test", "secret.test"]
+            assert [status(control, host, web.port) for host in hosts] == [200, 403, 200, 502, 403]
+            for host in ("moving.api.test", "secret.test"):
+                assert control.recv(1024) == MESSAGE.pack(7, DENIED, f"{host}:{web.port}".encode())
+    assert resolver.asked == ["moving.api.test", "moving.api.test", "no.api.test"]
+    assert web.accepted == 2
+
+
+def process_facts(pid):
+    return dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+
+
+def test_a_slow_reader_does_not_fill_the_proxys_memory(tmp_path, resolver):
+    with serve() as web, lone_proxy(tmp_path, resolver, [f"127.0.0.1:{web.port}"]) as (control, process):
+        with request(control, f"http://127.0.0.1:{web.port}/bytes/{100 << 20}") as guest:
+            assert not web.finished.acquire(timeout=0.5)
+            assert sum(map(len, iter(lambda: guest.recv(1 << 20), b""))) > 100 << 20
+        assert int(process_facts(process.pid)["VmHWM"].split()[0]) < 20 << 10
+
+
+def own_proxies(parent):
+    """Only among this test's descendants."""
+    found = []
+    for listing in Path(f"/proc/{parent}/task").glob("*/children"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for pid in map(int, listing.read_text().split()):
+                found += [pid] if process_facts(pid)["Name"] == "hutch-proxy" else own_proxies(pid)
+    return found
+
+
+@contextlib.contextmanager
+def sandbox_and_proxy(*rules):
+    before = own_proxies(os.getpid())
+    with hutch.Sandbox(allow_hosts=rules) as box:
+        (pid,) = set(own_proxies(os.getpid())) - set(before)
+        yield box, pid
+
+
+def test_the_proxy_is_confined_and_ends_with_its_sandbox():
+    with sandbox_and_proxy("a.invalid") as (_, pid):
+        facts = process_facts(pid)
+    assert (facts["Seccomp"], facts["NoNewPrivs"], int(facts["CapPrm"], 16)) == ("2", "1", 0)
+    assert int(facts["Seccomp_filters"]) == int(process_facts("self")["Seccomp_filters"]) + 1
+    assert "0" not in facts["Uid"].split()
+    assert not Path(f"/proc/{pid}").exists()
+
+
+def test_a_proxy_that_dies_is_a_fault_and_is_replaced():
+    def kill():
+        handle = os.pidfd_open(pid)
+        signal.pidfd_send_signal(handle, signal.SIGKILL)
+        select.select([handle], [], [], 30)
+        os.close(handle)
+
+    with serve() as web, sandbox_and_proxy(f"127.0.0.1:{web.port}") as (box, pid):
+        fetch = f"import urllib.request; print(urllib.request.urlopen('http://127.0.0.1:{web.port}/').status)"
+        with pytest.raises(hutch.SandboxError, match="proxy"):
+            box.run(f"{fetch}; kill()", tools={"kill": kill})
+        assert box.run(fetch).stdout == "200\n"

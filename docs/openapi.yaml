@@ -120,6 +120,7 @@ paths:
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/Unauthorized" }
         "403": { $ref: "#/components/responses/Forbidden" }
+        "404": { $ref: "#/components/responses/NotFound" }
         "413": { $ref: "#/components/responses/TooLarge" }
         "415": { $ref: "#/components/responses/MediaType" }
         "429": { $ref: "#/components/responses/Overloaded" }
@@ -478,14 +479,9 @@ components:
         timeout: { $ref: "#/components/schemas/Duration" }
         cpu_time: { $ref: "#/components/schemas/Duration" }
         cpus: { $ref: "#/components/schemas/Share" }
-        memory: { $ref: "#/components/schemas/Size" }
-        processes: { $ref: "#/components/schemas/Count" }
-        disk: { $ref: "#/components/schemas/Size" }
         output: { $ref: "#/components/schemas/Size" }
         tool_calls: { $ref: "#/components/schemas/Count" }
         tool_size: { $ref: "#/components/schemas/Size" }
-        idle_timeout: { $ref: "#/components/schemas/Duration" }
-        lifetime: { $ref: "#/components/schemas/Duration" }
     ToolReply:
       type: object
       oneOf:

@@ -224,7 +224,11 @@ static int explain_early_exit(struct cell *cell, struct error *err)
     if (cell->cgroup && cgroup_measure(cell->cgroup, &usage) == 0 && usage.out_of_memory)
         return error_set(err, ERROR_OPTION, "the interpreter ran out of memory as it started; raise memory");
     buffer_read_all(&output, cell->stream_fd[STDERR_FILENO], STARTUP_OUTPUT_MAX_BYTES);
-    error_set(err, ERROR_SANDBOX, "the interpreter ended before it was ready");
+    /* One that complains of a run's own start-up variables would do so again: that is no fault to retry. */
+    if (cell->is_special && output.size > 0)
+        error_set(err, ERROR_OPTION, "env: the interpreter does not start with these variables");
+    else
+        error_set(err, ERROR_SANDBOX, "the interpreter ended before it was ready");
     nursery_quote(err, &output);
     return -1;
 }

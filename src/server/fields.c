@@ -254,6 +254,15 @@ static const struct {
     { "tools", CELLS, add_tools },
 };
 
+static bool is_fixed_for_session(const char *name)
+{
+    static const char *const fixed[] = { "memory", "processes", "disk", "idle_timeout", "lifetime" };
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        if (text_equal(fixed[i], name))
+            return true;
+    return false;
+}
+
 static int add_member(struct draft *draft, enum form form, const char *name, struct span value,
                       struct error *err)
 {
@@ -261,6 +270,8 @@ static int add_member(struct draft *draft, enum form form, const char *name, str
     for (size_t i = 0; i < COUNT_OF(members); i++)
         if ((members[i].forms & form) && text_equal(members[i].name, name))
             return span_is_unset(value) ? 0 : members[i].add(draft, name, value, err);
+    if (form == FORM_SNIPPET && is_fixed_for_session(name))
+        return error_set(err, ERROR_OPTION, "%s is set on the session, not on a snippet", name);
     if (spec && option_is_limit(spec))
         return span_is_unset(value) ? 0 : add_limit_member(draft, spec, value, err);
     if (spec)

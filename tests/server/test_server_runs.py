@@ -99,6 +99,7 @@ def test_json_may_be_written_any_way(server, write):
         ({"code": "", "args": ["a\0b"]}, "NUL"),
         ({"code": "", "args": [""] * 10001}, "10000"),
         ({"code": "", "env": {"A=B": "c"}}, "env"),
+        ({"code": "", "env": {"PYTHONHASHSEED": "x"}}, "PYTHONHASHSEED"),
         ({"code": "", "files": {"../up": ""}}, "../up"),
         ({"code": "", "files_base64": {"a.bin": "*"}}, "a.bin"),
         ({"code": "", "stdin": "", "stdin_base64": ""}, "stdin"),

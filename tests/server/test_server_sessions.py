@@ -9,6 +9,7 @@ def test_a_session_keeps_state_until_it_is_closed(server):
     session = server.session(env={"N": "6"})
     server.run("import os; x = int(os.environ['N'])", path=f"{session}/run")
     assert server.post(f"{session}/run", {"code": "x", "timeout": "1h"}).problem == (400, "option")
+    assert "on the session" in server.post(f"{session}/run", {"code": "x", "memory": "64m"}).message
     assert server.run("x * 7", path=f"{session}/run")["value"] == 42
     assert server.request("DELETE", session).status == 204
     assert server.post(f"{session}/run", {"code": "x"}).problem == (404, "session_ended")

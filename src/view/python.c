@@ -9,12 +9,21 @@
 
 static void show_installation(struct view *view)
 {
-    static const char *const parts[] = { "lib", "lib64", "share/zoneinfo", "ssl/cert.pem" };
+    static const char *const parts[] = { "lib", "lib64", "include", "share/zoneinfo", "ssl/cert.pem" };
     char path[PATH_MAX];
     view_show(view, view->interpreter.executable);
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (text_format(path, sizeof path, "%s/%s", view->interpreter.prefix, parts[i]) == 0)
             view_show(view, path);
+}
+
+/* Debian's standard library links to this file. The host's own is its administrator's, so ours is empty. */
+static void make_sitecustomize(struct view *view)
+{
+    char path[PATH_MAX], real[PATH_MAX];
+    text_format(path, sizeof path, "/etc/%s/sitecustomize.py", view->interpreter.name);
+    if (text_equal(view->interpreter.prefix, "/usr") && rootfs_resolve(view->root, path, real) == 0)
+        view_add(view, "file", path, "");
 }
 
 /* Where the base interpreter looks for packages. Distributions add /usr/local, and Debian a shared folder. */
@@ -95,6 +104,7 @@ static void add_agent(struct view *view)
 void view_add_python(struct view *view, const struct options *options)
 {
     show_installation(view);
+    make_sitecustomize(view);
     bool in_venv = add_packages(view, options->site_packages);
     view_add(view, "link", VENV_PYTHON, view->interpreter.executable);
     view_add(view, "link", VENV_PYTHON "3", view->interpreter.executable);

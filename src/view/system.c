@@ -8,7 +8,7 @@
 
 /* Not all of /usr: applications keep their secrets in /usr/src and /usr/local. */
 static const char *const folders[] = {
-    "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec",      "/usr/share",
+    "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec",      "/usr/share", "/usr/include",
     "/bin",     "/lib",     "/lib64",     "/etc/alternatives", "/etc/fonts",
 };
 

@@ -116,7 +116,7 @@ void watch_end_soon(struct run *run)
     run->step.deadline_us = earlier(run->step.deadline_us, clock_now_us() + GRACE_US);
 }
 
-/* With no cgroup, the share is kept by stopping the guest whenever it is ahead. */
+/* With no cpu controller, the share is kept by stopping the guest whenever it is ahead. */
 static void keep_to_share(struct run *run, uint64_t now_us)
 {
     struct step *step = &run->step;
@@ -136,7 +136,8 @@ static void tick_active(struct run *run, uint64_t now_us)
         watch_stop(run, STATUS_TIMEOUT, LIMIT_TIMEOUT);
     else if (run->step.has_verdict)
         stop(run);
-    if (run->state == RUN_ACTIVE && run->cell->terms.sampled)
+    bool capped = run->pool->cgroups && cgroup_tree_caps_cpu(run->pool->cgroups);
+    if (run->state == RUN_ACTIVE && !capped)
         keep_to_share(run, now_us);
 }
 

@@ -39,7 +39,7 @@ struct cgroup {
     bool made[CONTROLLER_COUNT]; /* by hierarchy */
     int gauge_fd[GAUGE_COUNT];
     uint64_t memory_bytes, cpus_milli, peak_bytes;
-    bool paused, was_overfull;
+    bool caps_cpu, paused, was_overfull;
 };
 
 static bool is_v2(const struct cgroup *cgroup)
@@ -101,6 +101,8 @@ int cgroup_update(struct cgroup *cgroup, uint64_t memory_bytes, uint64_t cpus_mi
         return error_errno(err, errno == EBUSY ? ERROR_OPTION : ERROR_UNAVAILABLE,
                            "cannot limit memory to %" PRIu64 " bytes", memory_bytes);
     cgroup->memory_bytes = memory_bytes;
+    if (!cgroup->caps_cpu)
+        return 0;
     if (cpus_milli != cgroup->cpus_milli && set_cpus(cgroup, cpus_milli) < 0)
         return error_errno(err, ERROR_UNAVAILABLE, "cannot limit the CPU share");
     cgroup->cpus_milli = cpus_milli;
@@ -155,6 +157,7 @@ struct cgroup *cgroup_new(const struct cgroup_tree *tree, uint32_t id, const str
         return NULL;
     }
     cgroup->tree = &tree->own;
+    cgroup->caps_cpu = tree->caps_cpu;
     text_format(cgroup->name, sizeof cgroup->name, "%" PRIu32, id);
     memset(cgroup->gauge_fd, -1, sizeof cgroup->gauge_fd);
     if (set_up(cgroup, limits, join, err) == 0)

@@ -15,9 +15,12 @@ struct cgroup_limits {
     bool pausable;
 };
 
-/* Beneath `parent`, or if that is NULL beneath this process's own cgroup. Sweeps there first. */
+/* Beneath `parent`, or if that is NULL beneath this process's own cgroup, which under systemd may become a
+ * new scope. Sweeps there first. */
 struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err);
 int cgroup_tree_version(const struct cgroup_tree *tree);
+/* False without the cpu controller. A CPU share is then for the caller to keep. */
+bool cgroup_tree_caps_cpu(const struct cgroup_tree *tree);
 /* Also removes any cgroup left in it. */
 void cgroup_tree_free(struct cgroup_tree *tree);
 /* Removes the trees of supervisors that were killed. A `parent` of "none" does nothing. */

@@ -86,6 +86,9 @@ static int find_folder(const struct tables *tables, const char *controller, cons
     errno = ENOENT;
     if (!find_mount(tables, controller, &mount) || !find_membership(tables, controller, own))
         return -1;
+    char *last = strrchr(own, '/');
+    if (last && text_equal(last + 1, V2_LEAF))
+        last[last == own] = '\0';
     const char *path = parent ? parent : own;
     if (!path_within(path, mount.root))
         return -1;

@@ -12,7 +12,6 @@
 #include <sys/stat.h>
 
 #define TREE_PREFIX "hutch-sandbox-"
-#define V2_CONTROLLERS "+memory +pids +cpu"
 
 static void remove_tree(int parent_fd, const char *name)
 {
@@ -73,11 +72,18 @@ static int make_folders(struct cgroup_tree *tree, struct error *err)
         if ((tree->own.fd[tree->own.count++] = make_locked(tree->parent.fd[i], tree->name)) < 0)
             return error_errno(err, ERROR_UNAVAILABLE, "cannot make a cgroup");
     }
-    if (tree->own.version == 2 &&
-        (file_write_at(tree->parent.fd[0], "cgroup.subtree_control", V2_CONTROLLERS) < 0 ||
-         file_write_at(tree->own.fd[0], "cgroup.subtree_control", V2_CONTROLLERS) < 0))
-        return error_errno(err, ERROR_UNAVAILABLE, "cannot enable the memory, pids and cpu controllers");
+    if (tree->own.version == 2 && v2_enable_controllers(tree->own.fd[0]) < 0)
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot enable the memory and pids controllers");
+    const char *cap = tree->own.version == 2 ? "cpu.max" : "cpu.cfs_quota_us";
+    tree->caps_cpu = faccessat(tree->own.fd[tree->own.of[CPU]], cap, F_OK, 0) == 0;
     return 0;
+}
+
+static int open_parent(struct hierarchies *found, const char *parent, struct error *err)
+{
+    if (hierarchies_open(found, parent, err) < 0)
+        return -1;
+    return found->version == 2 ? v2_take_charge(found, parent != NULL, err) : 0;
 }
 
 struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err)
@@ -89,7 +95,7 @@ struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err)
     }
     /* The pid alone would not be unique among PID namespaces. */
     text_format(tree->name, sizeof tree->name, TREE_PREFIX "%d-%" PRIx64, getpid(), clock_now_us());
-    if (hierarchies_open(&tree->parent, parent, err) == 0 && make_folders(tree, err) == 0)
+    if (open_parent(&tree->parent, parent, err) == 0 && make_folders(tree, err) == 0)
         return tree;
     cgroup_tree_free(tree);
     return NULL;
@@ -98,6 +104,11 @@ struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err)
 int cgroup_tree_version(const struct cgroup_tree *tree)
 {
     return tree->own.version;
+}
+
+bool cgroup_tree_caps_cpu(const struct cgroup_tree *tree)
+{
+    return tree->caps_cpu;
 }
 
 void cgroup_tree_free(struct cgroup_tree *tree)

@@ -5,6 +5,9 @@
 
 #include <stddef.h>
 
+/* Where the processes of a delegated v2 cgroup are moved to. A process in it works beneath its parent. */
+#define V2_LEAF "hutch-caller"
+
 enum controller {
     MEMORY,
     PIDS,
@@ -25,8 +28,18 @@ struct hierarchies {
 struct cgroup_tree {
     struct hierarchies parent, own;
     char name[48];
+    bool caps_cpu;
 };
 
 /* Opens `parent`, or this process's own cgroup. */
 int hierarchies_open(struct hierarchies *found, const char *parent, struct error *err);
 void hierarchies_close(struct hierarchies *hierarchies);
+
+/* Readies `found` for children with limits. Unless the user `named` it, another may take its place. */
+int v2_take_charge(struct hierarchies *found, bool named, struct error *err);
+/* Passes memory and pids on to the cgroup's children, and cpu too if it has that. */
+int v2_enable_controllers(int fd);
+
+bool systemd_is_running(void);
+/* Moves this process to a new cgroup that is delegated to it. */
+int systemd_enter_scope(struct error *err);

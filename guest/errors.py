@@ -1,5 +1,6 @@
 """An uncaught exception: printed as Python prints it, and described for the result."""
 
+import errno
 import io
 import sys
 
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
 
 _MESSAGE_MAX_CHARS = 8_000
 _TRACEBACK_MAX_CHARS = 30_000
-_ENOSPC = 28
 
 
 def exit_code(leaving: SystemExit) -> int:
@@ -100,7 +100,7 @@ def _field(name: bytes, text: str, max_chars: int) -> bytes:
 
 def _limit_met(error: BaseException) -> int | None:
     """A refusal by the kernel can come and go between two of the supervisor's looks."""
-    if isinstance(error, OSError) and error.errno == _ENOSPC:
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         return channel.LIMIT_DISK
     if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):
         return channel.LIMIT_PROCESSES

@@ -27,9 +27,11 @@ guest_files = files(
   'values.py',
 )
 
+subdir('wasm')
+
 sources += custom_target(
   'embedded',
-  input: [guest_files, native_helper],
+  input: [guest_files, wasm_files, native_helper],
   output: 'embedded.c',
   command: [python, files('embed.py'), '@OUTPUT@', meson.current_source_dir(), '@INPUT@'],
 )

@@ -99,8 +99,20 @@ export class Clock {
     this.#variable ||= this.heap.allocateText("TZ");
     const address = this.heap.exports.getenv(this.#variable);
     const tz = address ? this.heap.text(address) : "";
-    if (tz !== this.#tz) [this.#tz, this.#zone] = [tz, zoneOf(tz)];
+    if (tz !== this.#tz) {
+      [this.#tz, this.#zone] = [tz, zoneOf(tz)];
+      // The C library asks for the names only once, which was before the snapshot.
+      const names = this.heap.exports.tzname.value;
+      if (this.heap.int32(names)) this.#putNames(this.heap.int32(names), this.heap.int32(names + 4));
+    }
     return this.#zone;
+  }
+
+  /** @param {number[]} addresses For the names of standard and summer time. */
+  #putNames(...addresses) {
+    for (const [index, time] of seasons(this.#zone, Date.now() / 1e3).entries()) {
+      this.heap.setText(addresses[index], NAME_BYTES, this.#zone.name(time).slice(0, NAME_BYTES - 1));
+    }
   }
 
   /** @param {number} seconds @param {number} address */
@@ -132,8 +144,7 @@ export class Clock {
     const [winter, summer] = seasons(zone, Date.now() / 1e3);
     this.heap.setInt32(westAt, -zone.offset(winter));
     this.heap.setInt32(daylightAt, Number(zone.offset(winter) !== zone.offset(summer)));
-    this.heap.setText(standardNameAt, NAME_BYTES, zone.name(winter).slice(0, NAME_BYTES - 1));
-    this.heap.setText(summerNameAt, NAME_BYTES, zone.name(summer).slice(0, NAME_BYTES - 1));
+    this.#putNames(standardNameAt, summerNameAt);
   }
 
   /** @returns {import("./errno.mjs").Calls} */

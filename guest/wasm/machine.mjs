@@ -98,7 +98,6 @@ function basics(heap) {
     _Py_emscripten_runtime: () => heap.allocateText("hutch"),
     _emscripten_get_progname: (into, capacity) => heap.setText(into, capacity, "python"),
     __syscall_getuid32_js: () => process.getuid?.(),
-    __syscall_umask_js: () => 0o022,
   };
 }
 

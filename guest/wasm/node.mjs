@@ -9,3 +9,6 @@ export const fs = require("node:fs");
 
 /** @type {typeof import("node:worker_threads")} */
 export const threads = require("node:worker_threads");
+
+/** @type {typeof import("node:os")} */
+export const os = require("node:os");

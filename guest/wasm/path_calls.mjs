@@ -75,6 +75,8 @@ function entryType(entry) {
 }
 
 export class PathCalls {
+  #umask = 0o022;
+
   /**
    * @param {import("./heap.mjs").Heap} heap
    * @param {import("./streams.mjs").Descriptors} descriptors
@@ -124,7 +126,7 @@ export class PathCalls {
     }
     if (flags & O.DIRECTORY) throw new Errno(changes ? "ENOTSUP" : "ENOTDIR");
     const host = changes ? forWriting(place) : /** @type {Buffer} */ (place.host);
-    const mode = rest ? this.heap.int32(rest) & 0o777 : 0;
+    const mode = rest ? this.heap.int32(rest) & 0o777 & ~this.#umask : 0;
     return this.descriptors.set(fd, new HostFile(fs.openSync(host, hostFlags(flags), mode), flags, place));
   }
 
@@ -187,7 +189,7 @@ export class PathCalls {
     if (!place.writable && (!place.host || fs.lstatSync(place.host, { throwIfNoEntry: false }))) {
       throw new Errno("EEXIST");
     }
-    fs.mkdirSync(forWriting(place), mode & 0o777);
+    fs.mkdirSync(forWriting(place), mode & 0o777 & ~this.#umask);
   }
 
   /** @param {Place} place @param {number} times */
@@ -233,6 +235,11 @@ export class PathCalls {
       __syscall_getcwd: (into, capacity) => {
         heap.setText(into, capacity, this.cwd);
         return this.cwd.length + 1;
+      },
+      __syscall_umask_js: (mask) => {
+        const old = this.#umask;
+        this.#umask = mask & 0o777;
+        return old;
       },
       __syscall_chmod: (path, mode) => this.#chmod(named(path), mode),
       __syscall_fchmod: (fd, mode) => this.#chmod(this.#placeOf(fd), mode),

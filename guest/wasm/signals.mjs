@@ -1,7 +1,10 @@
 // Signals, timers, waiting and the guest's end.
 
+import { Errno } from "./errno.mjs";
+
 const [SIGINT, SIGABRT] = [2, 6];
-const TIMERS = 3;
+const LAST_SIGNAL = 31;
+const TIMER_SIGNALS = [14, 26, 27];
 
 /** Unwinds the guest's stack when it ends. */
 export class Ended {
@@ -12,8 +15,8 @@ export class Ended {
 }
 
 export class Signals {
-  /** @type {number[]} When each interval timer is next due. */
-  #due = new Array(TIMERS).fill(Infinity);
+  /** All three count the wall clock, in milliseconds. */
+  #timers = TIMER_SIGNALS.map((signal) => ({ signal, due: Infinity, interval: 0 }));
   #anyTimer = false;
   #dying = false;
 
@@ -33,10 +36,10 @@ export class Signals {
       this.heap.exports.raise(SIGINT);
       delivered = true;
     }
-    for (let which = 0; this.#anyTimer && which < TIMERS; which++) {
-      if (performance.now() < this.#due[which]) continue;
-      this.#setTimer(which, 0);
-      this.heap.exports._emscripten_timeout(which, performance.now());
+    for (const timer of this.#timers) {
+      if (performance.now() < timer.due) continue;
+      this.#set(timer, timer.interval, timer.interval);
+      this.heap.exports.raise(timer.signal);
       delivered = true;
     }
     return delivered;
@@ -48,22 +51,38 @@ export class Signals {
     while (!this.deliver()) {
       const now = performance.now();
       if (now >= end) return false;
-      Atomics.wait(this.interrupt, 0, 0, Math.min(end, ...this.#due) - now);
+      Atomics.wait(this.interrupt, 0, 0, Math.min(end, ...this.#timers.map((timer) => timer.due)) - now);
     }
     return true;
   }
 
-  /** @param {number} which @param {number} milliseconds Zero stops it. */
-  #setTimer(which, milliseconds) {
-    if (which >>> 0 < TIMERS)
-      this.#due[which] = milliseconds > 0 ? performance.now() + milliseconds : Infinity;
-    this.#anyTimer = this.#due.some(Number.isFinite);
+  /** @param {{due: number, interval: number}} timer @param {number} delay Zero stops it. @param {number} interval */
+  #set(timer, delay, interval) {
+    timer.due = delay > 0 ? performance.now() + delay : Infinity;
+    timer.interval = interval;
+    this.#anyTimer = this.#timers.some(({ due }) => due < Infinity);
+  }
+
+  /**
+   * @param {number} which
+   * @param {number} address Two doubles, the delay and the interval in seconds. The old ones replace them.
+   */
+  swapTimer(which, address) {
+    const timer = this.#timers[which];
+    if (!timer) throw new Errno("EINVAL");
+    const values = this.heap.bytes(address, 16);
+    const [delay, interval] = [values.readDoubleLE(0) * 1e3, values.readDoubleLE(8) * 1e3];
+    values.writeDoubleLE(timer.due < Infinity ? Math.max(0, timer.due - performance.now()) / 1e3 : 0, 0);
+    values.writeDoubleLE(timer.interval / 1e3, 8);
+    this.#set(timer, delay, interval);
     return 0;
   }
 
   /** @param {number} code */
   #exit(code) {
-    throw new Ended(this.#dying && code > 128 ? { signal: code - 128 } : { code: code & 0xff });
+    throw new Ended(
+      this.#dying && code > 128 && code <= 128 + LAST_SIGNAL ? { signal: code - 128 } : { code: code & 0xff },
+    );
   }
 
   /** @returns {import("./errno.mjs").Calls} */
@@ -77,7 +96,6 @@ export class Signals {
         if (this.#anyTimer || this.interrupt[0]) this.deliver();
         return 0;
       },
-      _setitimer_js: this.#setTimer.bind(this),
       __call_sighandler: (handler, signal) =>
         this.heap.exports.__indirect_function_table.get(handler)(signal),
       // The C library calls this only when a signal's default action is about to exit with 128 + its number.

@@ -8,6 +8,8 @@ import { Folder, HostFile, O, PipeEnd, POLL } from "./streams.mjs";
 const F = { DUPFD: 0, GETFD: 1, SETFD: 2, GETFL: 3, SETFL: 4, GETLK: 12, SETLK: 13, SETLKW: 14 };
 const [F_DUPFD_CLOEXEC, F_UNLCK] = [1030, 2];
 const IOCTL = { FIONBIO: 0x5421, FIONCLEX: 0x5450, FIOCLEX: 0x5451 };
+// CPython is built without `setitimer`, so wasm_platform.py reaches the C library's through this request.
+const IOCTL_SET_TIMER = 0x6874;
 const [MAP_PRIVATE, PROT_WRITE] = [2, 2];
 const WASI_TYPE = { FOLDER: 3, FILE: 4 };
 const MAX_VECTORS = 1024;
@@ -64,6 +66,8 @@ export class StreamCalls {
       const appended = direction === "write" && stream.flags & O.APPEND;
       stream.position = appended ? Number(stream.status().size) : start + total;
     }
+    // A signal that came during a long wait belongs to the code that waited, not to whatever runs next.
+    if (start === null) this.signals.deliver();
     return total;
   }
 
@@ -105,6 +109,7 @@ export class StreamCalls {
 
   /** @param {number} fd @param {number} request @param {number} rest */
   #ioctl(fd, request, rest) {
+    if (request === IOCTL_SET_TIMER) return this.signals.swapTimer(fd, this.heap.int32(rest));
     const stream = this.descriptors.get(fd);
     if (request === IOCTL.FIONBIO) {
       const wanted = this.heap.int32(this.heap.int32(rest));
@@ -112,6 +117,7 @@ export class StreamCalls {
     } else if (request !== IOCTL.FIOCLEX && request !== IOCTL.FIONCLEX) {
       throw new Errno("ENOTTY");
     }
+    return 0;
   }
 
   /** @param {number} array @param {number} count @param {number} timeoutMs */

@@ -175,7 +175,7 @@ static int open_cgroup(struct cell *cell, struct fds *given, struct error *err)
     const struct limits *usual = &cell->pool->options->limits;
     /* The share is capped when a job comes, so that a small one does not slow the start. */
     const struct cgroup_limits limits = {
-        .memory_bytes = usual->memory_bytes,
+        .memory_bytes = usual->memory_bytes + cell->pool->view.host.memory_bytes,
         .processes = cell->terms.processes,
         .cpus_milli = usual->cpus_milli < MILLI_PER_CPU ? 0 : capped_share(cell, usual->cpus_milli),
         .pausable = cell->terms.pausable,
@@ -296,6 +296,7 @@ void cell_fail(struct cell *cell, const struct error *err)
 
 int cell_limit(struct cell *cell, uint64_t memory_bytes, uint64_t cpus_milli, struct error *err)
 {
+    memory_bytes += cell->pool->view.host.memory_bytes;
     return cell->cgroup ? cgroup_update(cell->cgroup, memory_bytes, capped_share(cell, cpus_milli), err) : 0;
 }
 
@@ -303,6 +304,7 @@ int cell_measure(struct cell *cell, uint64_t memory_bytes, struct usage *usage)
 {
     if (cell->cgroup)
         return cgroup_measure(cell->cgroup, usage);
+    memory_bytes += cell->pool->view.host.memory_bytes;
     return census_take(&cell->census, memory_bytes, cell->terms.processes, usage);
 }
 

@@ -18,7 +18,7 @@ static struct cell_terms terms_for(const struct pool *pool, const struct limits 
 {
     return (struct cell_terms){
         .disk_bytes = limits->disk_bytes,
-        .processes = (uint32_t)limits->processes,
+        .processes = (uint32_t)limits->processes + pool->view.host.tasks,
         .sampled = !pool->cgroups,
         .explain = pool->options->explain,
         .fresh = pool->always_fresh,
@@ -45,14 +45,18 @@ static bool is_spare(const struct cell *cell)
 static void write_command(const struct pool *pool, const struct request *request, struct buffer *record)
 {
     AUTO_STRINGS struct strings variables = { 0 };
+    AUTO_STRINGS struct strings prefixed = { 0 };
+    const char *prefix = pool->view.host.variable_prefix;
     view_variables(pool->options, (request ? &request->limits : &pool->options->limits)->cpus_milli,
                    &variables);
     struct record fields = request ? request->record : (struct record){ 0 };
     for (struct field field; record_find(&fields, "env", &field);)
         strings_put_variable(&variables, field.data);
     record_add_texts(record, "arg", &pool->view.command);
-    record_add_texts(record, "env", &variables);
-    record->failed |= variables.failed;
+    for (size_t i = 0; i < variables.count; i++)
+        strings_addf(&prefixed, "%s%s", prefix ? prefix : "", variables.items[i]);
+    record_add_texts(record, "env", &prefixed);
+    record->failed |= variables.failed || prefixed.failed;
 }
 
 static struct cell *order(struct pool *pool, const struct cell_terms *terms, const struct request *special)

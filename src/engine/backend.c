@@ -1,6 +1,7 @@
 #include "engine/backend.h"
 
 #include "container/container.h"
+#include "tiers/wasm.h"
 #include "tiers/relay.h"
 
 struct backend *backend_new(struct sandbox *sandbox, struct error *err)
@@ -10,6 +11,8 @@ struct backend *backend_new(struct sandbox *sandbox, struct error *err)
         return container_new(sandbox, err);
     if (text_equal(options->isolation, "microvm"))
         return relay_new(sandbox, &microvm_launcher, err);
+    if (text_equal(options->isolation, "wasm"))
+        return wasm_new(sandbox, err);
     error_set(err, ERROR_UNAVAILABLE, "the %s isolation is not part of this build", options->isolation);
     return NULL;
 }

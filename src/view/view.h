@@ -5,6 +5,14 @@
 #include "view/image.h"
 #include "view/interpreter.h"
 
+/* For a command that hosts the interpreter rather than being it. */
+struct view_host {
+    const char
+        *variable_prefix; /* before the name of each of the guest's variables, lest it act on the host */
+    uint32_t tasks;       /* its own needs, on top of the guest's limits */
+    uint64_t memory_bytes;
+};
+
 struct view {
     char root[PATH_MAX]; /* as in view/rootfs.h */
     struct interpreter interpreter;
@@ -14,6 +22,7 @@ struct view {
     struct strings carried; /* its `carry` fields */
     struct strings command; /* starts the agent, which first imports the preloads */
     struct strings layers;  /* those that the command adds to the cell's own */
+    struct view_host host;
 };
 
 /* `default_python` may be NULL. Call view_free() whether or not this fails. */

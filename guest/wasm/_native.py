@@ -1,0 +1,37 @@
+"""Stands in for the native helper. Its `drive` is in interpreter.mjs, and nothing here is ever a template."""
+
+import builtins
+import os
+import sys
+
+from . import channel  # type: ignore[attr-defined]  # start.py makes this folder part of `_hutch`
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import NoReturn
+
+
+def compile(source: bytes, path: str) -> "CodeType":
+    return builtins.compile(source, path, "exec", dont_inherit=True)
+
+
+def attach_stdout(write: object, flush: object) -> None:
+    """No memory is shared with the supervisor here, so each line is written as it ends."""
+    globals().update(write=write, flush=flush)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+
+def detach_stdout() -> None:
+    pass
+
+
+def prepare_exit() -> None:
+    pass
+
+
+def leave(code: int) -> "NoReturn":
+    try:
+        channel.send(channel.EXIT, bytes([code & 0xFF]))
+    finally:
+        os._exit(code)

@@ -1,0 +1,56 @@
+"""The script that the wasm tier's interpreter is started on.
+
+Its arguments are the modules to preload. With `--snapshot` it only loads the agent.
+"""
+
+import os
+import site
+import sys
+
+AGENT = "/hutch/agent"
+FOLDERS = [f"{AGENT}/_hutch/wasm", f"{AGENT}/_hutch"]
+# None of these may draw random numbers, or look at the job, as it loads.
+MODULES = ("agent", "errors", "host", "session", "template", "wasm_platform")
+
+
+def read_sources() -> list[bytes]:
+    sources = []
+    for name in sorted(name for name in sys.modules if name.startswith("_hutch.")):
+        try:
+            with open(sys.modules[name].__file__ or "", "rb") as file:
+                sources.append(file.read())
+        except FileNotFoundError:
+            sources.append(b"")
+    return sources
+
+
+def load_agent() -> None:
+    """A snapshot taken by another version of hutch is still good, but for the agent in it."""
+    if "_hutch" in sys.modules and vars(sys.modules["_hutch"]).get("sources") == read_sources():
+        return
+    for name in [name for name in sys.modules if name.partition(".")[0] == "_hutch"]:
+        del sys.modules[name]
+    sys.path.insert(0, AGENT)
+    package = __import__("_hutch")
+    sys.path.remove(AGENT)
+    # The stand-in for `_native` comes first.
+    package.__path__[:] = FOLDERS
+    __import__("_hutch", fromlist=MODULES)
+    vars(package)["sources"] = read_sources()
+
+
+def start() -> None:
+    package = sys.modules["_hutch"]
+    os.reload_environ()  # type: ignore[attr-defined, unused-ignore]
+    package.wasm_platform.install()
+    for folder in site.getsitepackages():
+        site.addsitedir(folder)
+    # The agent closes this descriptor.
+    os.dup2(1, package.channel.SPOOL_FD)
+    vars(sys)["_steps"] = package.agent._live().send
+
+
+sys.path_importer_cache.clear()
+load_agent()
+if sys.argv[1:] != ["--snapshot"]:
+    start()

@@ -1,8 +1,8 @@
 #include "engine/backend.h"
 
 #include "container/container.h"
-#include "tiers/wasm.h"
 #include "tiers/relay.h"
+#include "tiers/wasm.h"
 
 struct backend *backend_new(struct sandbox *sandbox, struct error *err)
 {

@@ -7,9 +7,10 @@
 
 /* For a command that hosts the interpreter rather than being it. */
 struct view_host {
-    const char
-        *variable_prefix; /* before the name of each of the guest's variables, lest it act on the host */
-    uint32_t tasks;       /* its own needs, on top of the guest's limits */
+    /* Goes before the name of each of the guest's variables, lest it act on the host. */
+    const char *variable_prefix;
+    /* Its own needs, on top of the guest's limits. */
+    uint32_t tasks;
     uint64_t memory_bytes;
 };
 

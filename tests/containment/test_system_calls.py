@@ -7,6 +7,7 @@ import socket
 
 import pytest
 
+import hutch
 from containment.probes import inside, outside, program, said
 
 BAD_ADDRESS, BAD = 1, -1
@@ -15,6 +16,7 @@ INVALID_CLONE = 0x10000
 NAMESPACES = (0x20000, 0x2000000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000)
 CLONE_PARENT, TIOCSTI, TIOCSETD, FS_IOC_GETFLAGS = 0x8000, 0x5412, 0x5423, 0x80086601
 F_SETLEASE, F_NOTIFY, TCP_ULP, PR_GET_KEEPCAPS, PR_SET_SECCOMP = 1024, 1026, 31, 7, 22
+ATTACH_FILTER = (26, 51)
 HIGH_BITS = 1 << 32
 
 # For each family: the error that it gets, and its calls. Arguments that are left out are zero.
@@ -102,6 +104,10 @@ FAMILIES = {
     "leases": ("EINVAL", [("fcntl", BAD, each) for each in (F_SETLEASE, F_SETLEASE | HIGH_BITS, F_NOTIFY)]),
     "prctls": ("EINVAL", [("prctl", PR_GET_KEEPCAPS), ("prctl", PR_SET_SECCOMP, 2, BAD_ADDRESS)]),
     "kernel_tls": ("ENOPROTOOPT", [("setsockopt", BAD, socket.IPPROTO_TCP, TCP_ULP)]),
+    "packet_filters": (
+        "ENOPROTOOPT",
+        [("setsockopt", BAD, socket.SOL_SOCKET, each) for each in ATTACH_FILTER],
+    ),
     # Unknown flags in the type are rejected before the family is looked up, so no module is loaded.
     "socket_families": (
         "EAFNOSUPPORT",
@@ -146,6 +152,24 @@ def test_system_calls(tier_box, expect, case):
     assert len(control) == len(calls) and set(control) != {refusal}
     seen = inside(tier_box, code).split()
     expect(set(seen), {refusal}, list(zip(calls, seen, strict=False)))
+
+
+def test_what_sampling_cannot_count_is_refused():
+    # No clone can have both of these flags with one address, so none is made.
+    pidfd_and_parent_tid = 0x1000 | 0x100000
+    vm, thread, unshare, set_pipe_size = 0x100, 0x10000, 2, 1031
+    calls = {
+        ("clone", thread): "EPERM",
+        ("clone", vm | pidfd_and_parent_tid): "EPERM",
+        ("close_range", 1000, 1000, unshare): "EINVAL",
+        ("sendfile", BAD, BAD, BAD_ADDRESS): "EINVAL",
+        ("memfd_create", BAD_ADDRESS): "ENOSYS",
+        ("fcntl", BAD, set_pipe_size): "EINVAL",
+    }
+    code = call_each(calls)
+    assert all(seen != refusal for seen, refusal in zip(outside(code).split(), calls.values(), strict=True))
+    with hutch.Sandbox(cgroup_parent="none") as box:
+        assert inside(box, code).split() == list(calls.values())
 
 
 def test_an_allowed_call_goes_through(tier_box, expect):

@@ -4,6 +4,7 @@
 #include <asm/termbits.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -19,8 +20,8 @@ const char *const allowed_calls[] = {
     "fadvise64 fallocate fchdir fchmod fchmodat fchown fchownat fcntl fdatasync flock fstat fstatfs fsync",
     "ftruncate futimesat getcwd getdents getdents64 ioctl lchown link linkat lseek lstat mkdir mkdirat mknod",
     "mknodat newfstatat open openat openat2 pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read",
-    "readahead readlink readlinkat readv rename renameat renameat2 rmdir sendfile splice stat statfs statx",
-    "symlink symlinkat sync_file_range tee truncate umask unlink unlinkat utime utimensat utimes write writev",
+    "readahead readlink readlinkat readv rename renameat renameat2 rmdir sendfile stat statfs statx",
+    "symlink symlinkat sync_file_range truncate umask unlink unlinkat utime utimensat utimes write writev",
     "fgetxattr flistxattr fremovexattr fsetxattr getxattr lgetxattr listxattr llistxattr lremovexattr",
     "lsetxattr removexattr setxattr",
     /* Memory. */
@@ -54,7 +55,8 @@ const char *const allowed_calls[] = {
 /*
  * Left to ENOSYS on purpose: clone3, whose flags a filter cannot read; io_uring, which bypasses the filter;
  * inotify, which shows one cell what another reads and has a quota for each user; System V IPC and message
- * queues, whose memory no process holds; sync, which stalls the host's disks.
+ * queues, whose memory no process holds; sync, which stalls the host's disks; splice and tee, which can
+ * wait while they hold the lock of a pipe, and so stop the supervisor at its other end.
  */
 const char *const forbidden_calls[] = {
     /* A new namespace grants capabilities, and with them much more of the kernel. */
@@ -99,8 +101,16 @@ const struct check checks[] = {
       { { IS(0, AF_UNIX) },
         INET(AF_INET, SOCK_STREAM, IPPROTO_TCP), INET(AF_INET, SOCK_DGRAM, IPPROTO_UDP),
         INET(AF_INET6, SOCK_STREAM, IPPROTO_TCP), INET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP) } },
-    /* In-kernel TLS and its relatives. */
-    { "setsockopt", SCOPE_ALL, ENOPROTOOPT, REFUSE, { { IS(1, IPPROTO_TCP), IS(2, TCP_ULP) } } },
+    /* In-kernel TLS and its relatives, and packet filters, which the kernel compiles to machine code. */
+    { "setsockopt", SCOPE_ALL, ENOPROTOOPT, REFUSE,
+      { { IS(1, IPPROTO_TCP), IS(2, TCP_ULP) }, { IS(1, SOL_SOCKET), IS(2, SO_ATTACH_FILTER) },
+        { IS(1, SOL_SOCKET), IS(2, SO_ATTACH_REUSEPORT_CBPF) } } },
+    /* Ignored. Whoever drops a lingering socket waits for it, and a guest can send one to the supervisor. */
+    { "setsockopt", SCOPE_ALL, 0, REFUSE, { { IS(1, SOL_SOCKET), IS(2, SO_LINGER) } } },
+    /* With no offset the source may be a socket, and the call is then a splice. */
+    { "sendfile", SCOPE_ALL, EINVAL, REFUSE, { { { 2, SCMP_CMP_EQ, 0, 0 } } } },
+    /* A CPU limit on the init would kill it. */
+    { "prlimit64", SCOPE_ALL, EPERM, REFUSE, { { IS(0, 1) } } },
     /* Descriptors and the cell's own terminals. Not file systems, TIOCSTI or line disciplines. */
     { "ioctl", SCOPE_ALL, ENOTTY, ALLOW_ONLY,
       { { BITS(1, 0xFFFFFFF0, TCGETS & ~0xF) }, /* TCGETS to TIOCGPGRP */
@@ -125,6 +135,13 @@ const struct check checks[] = {
     { "memfd_create", SCOPE_SAMPLED, ENOSYS, ALLOW_ONLY, { { { 0 } } } },
     { "mmap", SCOPE_SAMPLED, EPERM, REFUSE,
       { { BITS(3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED | MAP_ANONYMOUS) } } },
+    /* Sampling takes a process to be one address space and one table of descriptors. */
+    { "clone", SCOPE_SAMPLED, EPERM, REFUSE,
+      { { BITS(0, CLONE_THREAD | CLONE_FILES, CLONE_THREAD) },
+        { BITS(0, CLONE_VM | CLONE_THREAD | CLONE_VFORK, CLONE_VM) } } },
+    { "close_range", SCOPE_SAMPLED, EINVAL, REFUSE, { { BITS(2, CLOSE_RANGE_UNSHARE, CLOSE_RANGE_UNSHARE) } } },
+    /* Each byte that it lends to a socket can keep a whole page of a removed file alive. */
+    { "sendfile", SCOPE_SAMPLED, EINVAL, ALLOW_ONLY, { { { 0 } } } },
     /* Pipes and sockets keep their default buffers, which is what sampling charges them. */
     { "fcntl", SCOPE_SAMPLED, EINVAL, REFUSE, { { IS(1, F_SETPIPE_SZ) } } },
     { "setsockopt", SCOPE_SAMPLED, 0, REFUSE,

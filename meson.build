@@ -8,6 +8,7 @@ project(
 )
 
 cc = meson.get_compiler('c')
+fs = import('fs')
 python = import('python').find_installation(pure: false)
 
 add_project_arguments(
@@ -43,6 +44,22 @@ subdir('guest')
 core = static_library('core', sources, client_sources, include_directories: includes, dependencies: libraries)
 core_dependency = declare_dependency(link_with: core, include_directories: includes, dependencies: libraries)
 program = executable('hutch', main_source, dependencies: core_dependency, install: true)
+
+if meson.can_run_host_binaries() and get_option('b_sanitize') == 'none'
+  foreach kind, path : {
+    'man': 'man/man1/hutch.1',
+    'bash': 'bash-completion/completions/hutch.bash',
+    'fish': 'fish/vendor_completions.d/hutch.fish',
+  }
+    custom_target(
+      output: fs.name(path),
+      command: [program, 'generate', kind],
+      capture: true,
+      install: true,
+      install_dir: get_option('datadir') / fs.parent(path),
+    )
+  endforeach
+endif
 
 if get_option('python_package')
   install_subdir('python/hutch', install_dir: python.get_install_dir(), install_tag: 'python-runtime')

@@ -6,8 +6,8 @@ native_helper = shared_module(
   confinement_sources,
   name_prefix: '',
   include_directories: [includes, include_directories('.')],
-  c_args: ['-U_FORTIFY_SOURCE', '-ffunction-sections', '-fdata-sections'],
-  link_args: ['-Wl,--gc-sections', '-s'],
+  c_args: ['-U_FORTIFY_SOURCE', '-fno-sanitize=all', '-ffunction-sections', '-fdata-sections'],
+  link_args: ['-Wl,--gc-sections', '-s', '-fno-sanitize=all'],
   gnu_symbol_visibility: 'hidden',
   override_options: ['b_sanitize=none'],
 )

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 _ST_RDONLY = 1
 
 
+def _refuse(why: str) -> None:
+    """Exit at once: a normal exit would wait for any thread that a preload started."""
+    print(why, file=sys.stderr, flush=True)
+    os._exit(1)
+
+
 def load(names: list[str]) -> frozenset[str]:
     """Returns the top-level names that a plain interpreter would not have had loaded."""
     before = set(sys.modules)
@@ -21,7 +27,7 @@ def load(names: list[str]) -> frozenset[str]:
         try:
             __import__(name)
         except Exception as error:
-            sys.exit(f"preload: cannot import {name}: {type(error).__name__}: {error}")
+            _refuse(f"preload: cannot import {name}: {type(error).__name__}: {error}")
     return frozenset(name for name in sys.modules if "." not in name) - before - set(sys.builtin_module_names)
 
 
@@ -38,7 +44,7 @@ def prepare_to_fork() -> "tuple[list[tuple[int, bool]], list[Any]]":
     """Returns the open files, as `_native.serve` takes them, and the generators for `reseed`."""
     threading = sys.modules.get("threading")
     if threading and threading.active_count() > 1:
-        sys.exit("preload: a module started a thread, which a fork would lose; leave it out, or set fresh")
+        _refuse("preload: a module started a thread, which a fork would lose; leave it out, or set fresh")
     _unshare_memory()
     gc.unfreeze()
     gc.collect()
@@ -60,7 +66,7 @@ def _unshare_memory() -> None:
         if permissions.endswith("s") and not _is_read_only(rest[-1].rstrip("\n")):
             start, end = (int(address, 16) for address in span.split("-"))
             if not _native.make_private(start, end - start):
-                sys.exit("preload: a module holds shared memory; leave it out, or set fresh")
+                _refuse("preload: a module holds shared memory; leave it out, or set fresh")
 
 
 def _open_files() -> list[tuple[int, bool]]:

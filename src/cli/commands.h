@@ -17,6 +17,7 @@ extern const struct command commands[];
 extern const struct flag run_flags[], doctor_flags[], serve_flags[];
 int run_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
+int manual_main(int argc, char **argv);
 int serve_main(int argc, char **argv);
 
 /* These hand over to `python -m hutch._cli`; the first parses the option table's flags for it. */

@@ -28,6 +28,11 @@ static char letter_of(const struct option_spec *spec)
     return text_equal(spec->name, "env") ? 'e' : '\0';
 }
 
+struct flag flags_of_option(const struct option_spec *spec)
+{
+    return (struct flag){ spec->flag, letter_of(spec), spec->placeholder, spec->help };
+}
+
 static const struct option_spec *find_option(const char *argument)
 {
     for (const struct option_spec *spec = option_specs; spec->name; spec++)
@@ -98,8 +103,8 @@ void flags_print_help(const struct flag *own, bool with_options)
             printf("\nLimits:\n");
         else if (option_is_limit(spec - 1) && !option_is_limit(spec))
             printf("\nSandbox:\n");
-        print_flag(&(struct flag){ spec->flag, letter_of(spec), spec->placeholder, spec->help },
-                   spec->fallback);
+        const struct flag flag = flags_of_option(spec);
+        print_flag(&flag, spec->fallback);
     }
 }
 

@@ -32,6 +32,7 @@ enum {
 /* Reads up to the next of the command's own flags, and returns its index in `own`, or one of the above. */
 int flags_next(struct flag_reader *reader, struct error *err);
 
+struct flag flags_of_option(const struct option_spec *spec);
 /* Lists the command's own flags, then the table's if `with_options`. */
 void flags_print_help(const struct flag *own, bool with_options);
 /* Prints an error, and returns EXIT_OWN_ERROR. */

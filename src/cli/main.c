@@ -16,6 +16,7 @@ const struct command commands[] = {
     { "serve", serve_main, "run programs over HTTP", serve_flags, true },
     { "image", python_main, "build and scan sets of packages", NULL, false },
     { "setup", python_main, "prepare gvisor, microvm or wasm", NULL, false },
+    { "generate", manual_main, "print the man page or shell completions", NULL, false },
     { SUPERVISOR_COMMAND, supervisor_main, NULL, NULL, false },
     { WARDEN_COMMAND, warden_main, NULL, NULL, false },
     { AGENT_COMMAND, agent_main, NULL, NULL, false },

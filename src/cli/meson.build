@@ -1,6 +1,7 @@
 sources += files(
   'doctor.c',
   'flags.c',
+  'manual.c',
   'probes.c',
   'python.c',
   'run.c',

@@ -38,6 +38,13 @@ void nursery_quote(struct error *err, const struct buffer *output)
 {
     const char *text = buffer_text(output);
     const char *end = text + output->size;
+    const char *refusal = strstr(text, "preload: ");
+    if (refusal) {
+        AUTO_BUFFER struct buffer line = { 0 };
+        text_add_printable(&line, refusal, strcspn(refusal, "\n"));
+        error_set(err, ERROR_OPTION, "%s", buffer_text(&line));
+        return;
+    }
     if (output->size > QUOTE_MAX_BYTES)
         text = end - QUOTE_MAX_BYTES;
     while (text < end) {

@@ -31,5 +31,5 @@ int nursery_send(struct nursery *nursery, enum maker to, const struct note *note
 /* Kills the warden, and with it every cell, and waits for them. Thaw any paused cell first. */
 void nursery_free(struct nursery *nursery);
 
-/* Ends an error with the last lines that a guest-to-be wrote, as plain text. */
+/* Ends an error with the last lines that a guest-to-be wrote, as plain text, unless it blames a preload. */
 void nursery_quote(struct error *err, const struct buffer *output);

@@ -3,7 +3,8 @@ filter_generator = executable(
   files('filter/generate.c', 'filter/rules.c'),
   include_directories: includes,
   dependencies: dependency('libseccomp', version: '>=2.5.3', native: true),
-  c_args: ['-D_GNU_SOURCE'],
+  c_args: ['-D_GNU_SOURCE', '-fno-sanitize=all'],
+  link_args: ['-fno-sanitize=all'],
   implicit_include_directories: false, # our seccomp.h is not libseccomp's
   override_options: ['b_sanitize=none', 'warning_level=1'],
   native: true,

@@ -1,0 +1,11 @@
+# The long runs: `make soak` and `make fuzz`. Short forms of both are in `make test-all`.
+
+.PHONY: soak fuzz
+RUNS ?= 100000
+SECONDS_EACH ?= 600
+
+soak: setup-test
+	PYTHONPATH=tests $(BIN)/python tests/soak/soak.py $(RUNS)
+
+fuzz: setup-all
+	$(BIN)/python tests/fuzz/run.py $(SECONDS_EACH) $(ONLY)

@@ -1,0 +1,73 @@
+"""Each step of the set-up is made to fail from outside, with a filter around hutch."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import HUTCH
+
+NAMESPACES, CGROUP_NAMESPACE, SIGCHLD = 0x7C020000, 0x02000000, 17
+STEPS = {
+    "the Sandbox's namespaces": ("clone", 0, NAMESPACES | SIGCHLD),
+    "a cell's namespaces": ("clone", 0, NAMESPACES | CGROUP_NAMESPACE | SIGCHLD),
+    "change user": ("setresuid", -1, 0),
+    "host name": ("sethostname", -1, 0),
+    "copy mounts": ("open_tree", -1, 0),
+    "seal mounts": ("mount_setattr", -1, 0),
+    "attach mounts": ("move_mount", -1, 0),
+    "pivot": ("pivot_root", -1, 0),
+    "drop the old root": ("umount2", -1, 0),
+    "read-only root": ("mount", 3, 0x27),
+    "scratch folders": ("mount", 3, 0x1000),
+    "proc": ("mount", 3, 0xE),
+    "terminals": ("mount", 3, 0xA),
+    "loopback": ("ioctl", 1, 0x8914),
+    "undumpable init": ("prctl", 0, 4),
+    "join namespaces": ("setns", 1, 0),
+    "join the PID namespace": ("setns", 1, 0x20000000),
+    "close descriptors": ("close_range", 0, 64),
+    "resource limits": ("prlimit64", 1, 11),
+    "bounding set": ("prctl", 0, 24),
+    "capabilities": ("capset", -1, 0),
+    "no_new_privs": ("prctl", 0, 38),
+    "landlock": ("landlock_restrict_self", -1, 0),
+    "seccomp": ("seccomp", -1, 0),
+}
+WARM = """
+import hutch, sys
+try: print(hutch.run("print('ran')").stdout, end="")
+except hutch.HutchError as error: print(error, file=sys.stderr); sys.exit(125)
+"""
+STARTS = {"fresh": [HUTCH, "run", "-c", "print('ran')"], "warm": [sys.executable, "-c", WARM]}
+
+
+@pytest.fixture(scope="module")
+def attempt(tmp_path_factory):
+    program = tmp_path_factory.mktemp("faults") / "failing"
+    subprocess.run(["cc", Path(__file__).with_name("failing.c"), "-o", program, "-lseccomp"], check=True)
+    return lambda fault, start: subprocess.run(
+        [program, *map(str, fault), *STARTS[start]],
+        capture_output=True,
+        text=True,
+        input="",
+        timeout=60,
+        check=False,
+    )
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_control_a_fault_that_hutch_never_meets(attempt, start):
+    assert attempt(("acct", -1, 0), start).stdout == "ran\n"
+
+
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("step", STEPS)
+def test_nothing_runs(attempt, box, step, start):
+    done = attempt(STEPS[step], start)
+    if step == "landlock" and "landlock" not in box.info.layers:
+        assert done.stdout == "ran\n"
+    else:
+        assert (done.returncode, done.stdout) == (125, "")
+        assert "Input/output error" in done.stderr

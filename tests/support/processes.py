@@ -1,0 +1,48 @@
+"""What a supervisor of the test's own has made. Other users of the machine are never counted."""
+
+import contextlib
+import os
+from pathlib import Path
+
+
+def children(pid):
+    found = []
+    for task in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            found += map(int, task.read_text().split())
+    return found
+
+
+def descendants(pid):
+    return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def warden(supervisor):
+    return children(children(supervisor)[0])[0]
+
+
+def template(supervisor):
+    return next(
+        pid for pid in children(warden(supervisor)) if b"boot.py" in Path(f"/proc/{pid}/cmdline").read_bytes()
+    )
+
+
+def cgroups(supervisor):
+    """The supervisor's trees, and the cgroups in them."""
+    found = []
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        own = Path("/sys/fs/cgroup", controllers, path.lstrip("/"))
+        for tree in [
+            *own.glob(f"hutch-sandbox-{supervisor}-*"),
+            *own.parent.glob(f"hutch-sandbox-{supervisor}-*"),
+        ]:
+            found += [folder for folder, _, _ in os.walk(tree)]
+    return found

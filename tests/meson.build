@@ -19,3 +19,4 @@ endforeach
 
 executable('failing', 'faults/failing.c', dependencies: dependency('libseccomp'))
 executable('example', '../examples/hello.c', library_source, dependencies: core_dependency)
+executable('puppet', 'tiers/puppet.c', dependencies: core_dependency)

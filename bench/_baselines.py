@@ -19,7 +19,14 @@ def bubblewrap(code: str, packages: bool = False) -> list[str]:
     command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--ro-bind", "/usr", "/usr"]
     for folder in ("/lib", "/lib64"):
         command += ["--symlink", os.readlink(folder), folder] if os.path.islink(folder) else []
-    command += ["--ro-bind", sys.base_prefix, sys.base_prefix, "--ro-bind", "/etc/ld.so.cache", "/etc/ld.so.cache"]
+    command += [
+        "--ro-bind",
+        sys.base_prefix,
+        sys.base_prefix,
+        "--ro-bind",
+        "/etc/ld.so.cache",
+        "/etc/ld.so.cache",
+    ]
     # Like hutch's guests, it is spared the .pth files of whatever is installed in the base interpreter.
     base_packages = sysconfig.get_path("purelib", vars={"base": sys.base_prefix})
     command += ["--tmpfs", base_packages] if os.path.isdir(base_packages) else []
@@ -30,4 +37,6 @@ def bubblewrap(code: str, packages: bool = False) -> list[str]:
 
 
 def output(command: list[str]) -> bytes:
-    return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env={"PATH": os.defpath}, check=True).stdout
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env={"PATH": os.defpath}, check=True
+    ).stdout

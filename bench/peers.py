@@ -61,7 +61,9 @@ def usual_harness(program: str) -> bool:
 def humaneval(quick: bool) -> Iterator[Row]:
     with gzip.open(HUMANEVAL, "rt") as lines:
         tasks = [json.loads(line) for line in lines][: 4 if quick else None]
-    programs = [f"{t['prompt']}{t['canonical_solution']}\n{t['test']}\ncheck({t['entry_point']})\n" for t in tasks]
+    programs = [
+        f"{t['prompt']}{t['canonical_solution']}\n{t['test']}\ncheck({t['entry_point']})\n" for t in tasks
+    ]
     start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as threads:
         passed = sum(threads.map(usual_harness, programs))
@@ -71,7 +73,9 @@ def humaneval(quick: bool) -> Iterator[Row]:
         with hutch.Sandbox(preload=preload) as box:
             passed = sum(result.ok for result in box.map({"code": program} for program in programs))
         how = "typing preloaded" if preload else "no preload"
-        yield Row(f"HumanEval, hutch from a cold start, {how}, {passed} passed", time.perf_counter() - start, "s")
+        yield Row(
+            f"HumanEval, hutch from a cold start, {how}, {passed} passed", time.perf_counter() - start, "s"
+        )
 
 
 def measure(quick: bool) -> Iterator[Row]:

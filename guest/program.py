@@ -148,6 +148,8 @@ class Program:
         """Let go of the program's objects if any has a finalizer. Returns true if none such is left."""
         if not finalizers_wait():
             return True
+        # Python collects once before it lets go, which puts a file ahead of its buffer in the next.
+        gc.collect()
         self.namespace = {}
         sys.modules["__main__"] = type(sys)("__main__")
         gc.collect()

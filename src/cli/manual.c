@@ -49,10 +49,12 @@ static void print_man_flag(const struct command *command, const struct flag *fla
 
 static void print_man(void)
 {
-    printf(".TH HUTCH 1 \"\" \"hutch %s\"\n.SH NAME\nhutch \\- run untrusted Python behind an operating-system "
-           "boundary\n.SH SYNOPSIS\n.B hutch run\n[OPTIONS] (FILE | \\-c CODE | \\-m MODULE | \\-) [ARG...]\n.br\n"
-           ".B hutch\nCOMMAND [OPTIONS]\n.SH COMMANDS\nEach says more with \\fB\\-\\-help\\fR.\n",
-           HUTCH_VERSION);
+    printf(
+        ".TH HUTCH 1 \"\" \"hutch %s\"\n.SH NAME\nhutch \\- run untrusted Python behind an operating-system "
+        "boundary\n.SH SYNOPSIS\n.B hutch run\n[OPTIONS] (FILE | \\-c CODE | \\-m MODULE | \\-) "
+        "[ARG...]\n.br\n"
+        ".B hutch\nCOMMAND [OPTIONS]\n.SH COMMANDS\nEach says more with \\fB\\-\\-help\\fR.\n",
+        HUTCH_VERSION);
     for (const struct command *command = commands; command->name; command++) {
         if (!command->summary)
             continue;
@@ -62,9 +64,12 @@ static void print_man(void)
     }
     printf(".SH OPTIONS\nA TIME is seconds, or text such as 500ms. A SIZE is bytes, or text such as 256m.\n");
     each_option(NULL, print_man_flag);
-    printf(".SH EXIT STATUS\n\\fBhutch run\\fR exits with the program's code, 128+N for signal N, 124 for a time "
-           "limit, 137 for the memory or output limit, and 125 for hutch's own errors.\n.SH ENVIRONMENT\n.TP\n"
-           ".B HUTCH_HOME\nwhere images and the tiers' parts are kept; by default hutch/ in the XDG data folder\n");
+    printf(
+        ".SH EXIT STATUS\n\\fBhutch run\\fR exits with the program's code, 128+N for signal N, 124 for a "
+        "time "
+        "limit, 137 for the memory or output limit, and 125 for hutch's own errors.\n.SH ENVIRONMENT\n.TP\n"
+        ".B HUTCH_HOME\nwhere images and the tiers' parts are kept; by default hutch/ in the XDG data "
+        "folder\n");
 }
 
 static void print_word(const struct command *command, const struct flag *flag, const char *fallback)
@@ -78,7 +83,8 @@ static void print_word(const struct command *command, const struct flag *flag, c
 
 static void print_bash(void)
 {
-    printf("_hutch() {\n    local words word=${COMP_WORDS[COMP_CWORD]}\n    case $COMP_CWORD:${COMP_WORDS[1]}:$word in\n"
+    printf("_hutch() {\n    local words word=${COMP_WORDS[COMP_CWORD]}\n    case "
+           "$COMP_CWORD:${COMP_WORDS[1]}:$word in\n"
            "    1:*) words='");
     for (const struct command *command = commands; command->name; command++)
         if (command->summary)
@@ -91,7 +97,8 @@ static void print_bash(void)
         each_flag(command, print_word);
         printf("' ;;\n");
     }
-    printf("    esac\n    COMPREPLY=($(compgen -W \"$words\" -- \"$word\"))\n}\ncomplete -o default -F _hutch hutch\n");
+    printf("    esac\n    COMPREPLY=($(compgen -W \"$words\" -- \"$word\"))\n}\ncomplete -o default -F "
+           "_hutch hutch\n");
 }
 
 static void print_zsh(void)
@@ -103,7 +110,8 @@ static void print_zsh(void)
 static void print_fish_flag(const struct command *command, const struct flag *flag, const char *fallback)
 {
     (void)fallback;
-    printf("complete -c hutch -n '__fish_seen_subcommand_from %s'%s", command->name, flag->placeholder ? " -r" : "");
+    printf("complete -c hutch -n '__fish_seen_subcommand_from %s'%s", command->name,
+           flag->placeholder ? " -r" : "");
     if (flag->letter)
         printf(" -s %c", flag->letter);
     if (flag->name)
@@ -130,7 +138,9 @@ int manual_main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*print)(void);
-    } kinds[] = { { "man", print_man }, { "bash", print_bash }, { "zsh", print_zsh }, { "fish", print_fish } };
+    } kinds[] = {
+        { "man", print_man }, { "bash", print_bash }, { "zsh", print_zsh }, { "fish", print_fish }
+    };
     for (size_t i = 0; argc == 2 && i < COUNT_OF(kinds); i++) {
         if (text_equal(argv[1], kinds[i].name)) {
             kinds[i].print();

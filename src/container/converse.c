@@ -27,8 +27,8 @@ void converse_send_request(struct run *run)
         record_add_texts(&record, "env", &variables);
     }
     for (struct field field; record_next(&fields, &field);) {
-        bool has_gone =
-            text_equal(field.name, "file") || (text_equal(field.name, "stdin") && request->type == MSG_RUN);
+        bool has_gone = text_equal(field.name, "file") || text_equal(field.name, "filename") ||
+                        (text_equal(field.name, "stdin") && request->type == MSG_RUN);
         if (!has_gone)
             record_add(&record, field.name, field.data, field.size);
     }

@@ -56,10 +56,11 @@ static int arrange_descriptors(struct entry *entry)
     fds_add(&from, entry->notes_fd), fds_add(&to, GUEST_NOTES_FD);
     fds_add(&from, given[FORK_SPOOL]), fds_add(&to, GUEST_SPOOL_FD);
     fds_add(&from, given[FORK_CONTROL]), fds_add(&to, GUEST_CONTROL_FD);
-    if (fds_arrange(from.fd, to.fd, to.count) < 0)
-        return -1;
-    entry->notes_fd = GUEST_NOTES_FD;
-    return 0;
+    int arranged = fds_arrange(from.fd, to.fd, to.count), cause = errno;
+    if (arranged == 0 || fcntl(entry->notes_fd, F_GETFD) < 0)
+        entry->notes_fd = GUEST_NOTES_FD;
+    errno = cause;
+    return arranged;
 }
 
 static int limit_resources(struct entry *entry)

@@ -88,7 +88,7 @@ static int find_library(struct interpreter *found, const char *root)
     path_cut_last(found->prefix);
     text_format(pattern, sizeof pattern, "{lib,lib64}/%.*s%s/os.py", size, own, size ? "" : "python[23].*");
     rootfs_glob(root, found->prefix, pattern, &landmarks);
-    if (landmarks.count != 1)
+    if (landmarks.count != 1 || !text_starts(own, "python"))
         return -1;
     path_cut_last(landmarks.items[0]);
     return text_format(found->name, sizeof found->name, "%s", strrchr(landmarks.items[0], '/') + 1);

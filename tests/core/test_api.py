@@ -32,7 +32,7 @@ def test_a_run_s_settings_add_to_the_sandbox_s_and_may_raise_them():
             box.run(code, env={"B": "2"}, disk="4m", memory="128m", output="1k").stdout
             == "1" + "2" * 20 + "\n"
         )
-        assert box.run(code).limits_hit == ["disk"]
+        assert box.run(code).limits_hit == ["disk", "output"]
 
 
 def test_only_new_and_changed_files_come_back(box):

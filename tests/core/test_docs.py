@@ -12,7 +12,7 @@ import hutch
 from hutch._options import SandboxOptions
 from support import ROOT, cli
 
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 FENCE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 TABLE = re.findall(
     r'\{ "(\w+)", "([\w-]+)",.*?\),\s+(?:NULL|"([^"]+)"),\s+(?:NULL|"([^"]+)"),\s+(?:NULL|"([^"]+)")',
@@ -36,7 +36,9 @@ def test_each_option_is_documented(name, flag, default, floor, ceiling):
 def test_bash_completes_commands_and_flags():
     script = cli("generate", "bash").stdout
     for words, expected in [("hutch doc", "doctor"), ("hutch run --cpu-", "--cpu-time")]:
-        asked = f'{script}\nCOMP_WORDS=({words}); COMP_CWORD={words.count(" ")}; _hutch; echo "${{COMPREPLY[@]}}"'
+        asked = (
+            f'{script}\nCOMP_WORDS=({words}); COMP_CWORD={words.count(" ")}; _hutch; echo "${{COMPREPLY[@]}}"'
+        )
         assert subprocess.check_output(["bash", "-c", asked], text=True) == f"{expected}\n"
 
 
@@ -57,11 +59,19 @@ def test_the_tour_shows_programs_being_stopped():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if FENCE.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if FENCE.search(page.read_text())], ids=lambda page: page.name
+)
 def test_the_examples_run(page, tmp_path):
     """A page's examples share a folder and a store, in the order that a reader meets them."""
-    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "HUTCH_HOME": str(tmp_path / "home")}
+    env = {
+        **os.environ,
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "HUTCH_HOME": str(tmp_path / "home"),
+    }
     for language, code in FENCE.findall(page.read_text()):
         command = [sys.executable, "-c", code] if language == "python" else ["bash", "-ec", code]
-        done = subprocess.run(command, cwd=tmp_path, env=env, input="", capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=env, input="", capture_output=True, text=True, check=False
+        )
         assert done.returncode == 0, f"{code}\n{done.stderr}"

@@ -1,5 +1,6 @@
 """Each program must give the same output and exit code as under `python main.py`."""
 
+import gzip
 import os
 import subprocess
 import sys
@@ -34,7 +35,7 @@ PROGRAMS = {
     "many lines": "for n in range(30000): print(n)",
     "first descriptor": "import os; print(os.open('.', os.O_RDONLY))",
     "coding line": b"# coding: latin-1\nprint('\xe9')",
-    "signals": "import signal as s; print(s.getsignal(2), s.getsignal(s.SIGCHLD), s.pthread_sigmask(0, []))",
+    "signals": "import signal as s; print(s.getsignal(15), s.getsignal(s.SIGCHLD), s.pthread_sigmask(0, []))",
     "pickles its classes": "import pickle\nclass A: pass\nprint(type(pickle.loads(pickle.dumps(A()))))",
     "unittest": "import unittest\nclass T(unittest.TestCase): pass\nprint(unittest.main(exit=False, verbosity=0).module.__name__)",
     "terminal": "import os, pty; a, b = pty.openpty(); print(os.isatty(b))",
@@ -69,7 +70,9 @@ def test_same_as_plain_python(any_box, tmp_path, name):
 
 
 def test_an_unclosed_file_is_flushed(any_box):
-    assert any_box.run("f = open('a', 'w'); f.write('kept')\ndef cycle(): pass").files == {"a": b"kept"}
+    code = "import gzip; f, g = open('a', 'w'), gzip.open('b', 'wt'); f.write('kept'); g.write('too')\ndef cycle(): pass"
+    files = any_box.run(code).files
+    assert (files["a"], gzip.decompress(files["b"])) == (b"kept", b"too")
 
 
 @pytest.mark.parametrize("ending", ["import time; time.sleep(60)", "import os; os.kill(os.getpid(), 9)"])

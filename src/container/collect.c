@@ -1,6 +1,7 @@
 /* The walk over a workspace, bounded in depth, entries, files and bytes. */
 #include "base/cleanup.h"
 #include "base/files.h"
+#include "base/strings.h"
 #include "container/workspace.h"
 #include "wire/glob.h"
 #include "wire/guest.h"
@@ -25,6 +26,45 @@ struct walk {
     void *seen;
 };
 
+/* A file or folder that the guest has closed to its owner, opened up until the end of a scope. */
+struct unlocked {
+    int fd;
+    mode_t mode;
+};
+
+#define AUTO_RELOCK __attribute__((cleanup(relock)))
+
+static void change_mode(int fd, mode_t mode)
+{
+    char path[32];
+    text_format(path, sizeof path, "/proc/self/fd/%d", fd);
+    chmod(path, mode & ALLPERMS);
+}
+
+static bool is_locked(const struct stat *file)
+{
+    mode_t needed = S_ISDIR(file->st_mode) ? S_IRUSR | S_IXUSR : S_ISREG(file->st_mode) ? S_IRUSR : 0;
+    return (file->st_mode & needed) != needed && file->st_uid == geteuid();
+}
+
+/* Root reads past a mode, but an ordinary user must change it. By descriptor, so that no link is followed. */
+static struct unlocked unlock(const struct walk *walk, int owned_fd)
+{
+    AUTO_CLOSE int fd = owned_fd;
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0 || file.st_dev != walk->device || !is_locked(&file))
+        return (struct unlocked){ -1 };
+    change_mode(fd, file.st_mode | S_IRUSR | S_IXUSR);
+    return (struct unlocked){ fd_take(&fd), file.st_mode };
+}
+
+static void relock(struct unlocked *unlocked)
+{
+    if (unlocked->fd >= 0)
+        change_mode(unlocked->fd, unlocked->mode);
+    fd_close(&unlocked->fd);
+}
+
 static void walk_folder(struct walk *walk, int parent_fd, const char *folder)
 {
     size_t size = strlen(walk->path);
@@ -40,6 +80,9 @@ static void walk_folder(struct walk *walk, int parent_fd, const char *folder)
         /* What is on another device was mounted here, and is not the run's. */
         if (fstatat(dirfd(dir), entry->d_name, &file, AT_SYMLINK_NOFOLLOW) < 0 || file.st_dev != walk->device)
             continue;
+        int locked_fd =
+            is_locked(&file) ? openat(dirfd(dir), entry->d_name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+        AUTO_RELOCK struct unlocked unlocked = unlock(walk, locked_fd);
         if (guest_path_fault(walk->path))
             walk->complete = false;
         else if (S_ISDIR(file.st_mode))
@@ -56,6 +99,8 @@ static void walk_all(struct walk *walk)
     if (!walk->complete)
         return;
     walk->device = top.st_dev;
+    int locked_fd = is_locked(&top) ? fcntl(walk->workspace->fd, F_DUPFD_CLOEXEC, 0) : -1;
+    AUTO_RELOCK struct unlocked unlocked = unlock(walk, locked_fd);
     walk_folder(walk, walk->workspace->fd, ".");
 }
 

@@ -2,6 +2,7 @@
 #include "egress/egress.h"
 #include "engine/sandbox.h"
 #include "wire/text.h"
+#include "wire/tunnel.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -43,6 +44,7 @@ static void job_free(struct job *job)
 {
     become_idle(job);
     egress_job_free(job->egress);
+    tunnel_free(job->tunnel);
     TAILQ_REMOVE(&job->sandbox->jobs, job, in_sandbox);
     free(job);
 }
@@ -75,8 +77,12 @@ void job_connect(struct job *job, int fd)
 {
     if (!job->egress && job->sandbox->egress)
         job->egress = egress_job_new(job->sandbox->egress);
+    if (!job->tunnel && !job->sandbox->egress)
+        job->tunnel = tunnel_new(job->sandbox->events, job->client, job->id, NULL, NULL);
     if (job->egress)
         egress_job_connect(job->egress, fd);
+    else if (job->tunnel)
+        tunnel_carry(job->tunnel, fd);
     else
         close(fd);
 }
@@ -275,6 +281,8 @@ void jobs_receive(struct sandbox *sandbox, struct link *client, const struct fra
         return; /* it crossed with the job's end */
     } else if (is_for_session) {
         ask_session(job, frame);
+    } else if (type == MSG_TUNNEL && job->tunnel) {
+        tunnel_take(job->tunnel, frame);
     } else if (type == MSG_CANCEL) {
         cancel(job, frame);
     } else if (type == MSG_TOOL_REPLY && job->in_tool) {

@@ -24,6 +24,7 @@ struct job {
     bool started, busy, in_tool, queued, holds_slot;
     unsigned denials;
     struct egress_job *egress; /* NULL until its first connection */
+    struct tunnel *tunnel;     /* in its place, in a tier's agent */
     TAILQ_ENTRY(job) in_sandbox, in_queue;
 };
 

@@ -101,7 +101,10 @@ static int start_backend(struct sandbox *sandbox, const struct frame *frame, str
     if (options->concurrency == 0)
         options->concurrency = process_cores();
     options->fresh |= options->explain;
-    if (options->allow_hosts.count > 0 && !(sandbox->egress = egress_new(sandbox->events, options, err)))
+    /* A tier's agent has no network, and tunnels its guests' connections to the proxy outside. */
+    bool is_agent = record_text(record_of(&sandbox->open_request), "_agent") != NULL;
+    if (options->allow_hosts.count > 0 && !is_agent &&
+        !(sandbox->egress = egress_new(sandbox->events, options, err)))
         return -1;
     sandbox->backend = backend_new(sandbox, err);
     return sandbox->backend ? 0 : -1;

@@ -7,8 +7,8 @@
 /* Once the view is made, these are the host's business alone. */
 static bool stays_outside(const char *option)
 {
-    static const char *const names[] = { "isolation", "cgroup_parent", "require", "image",      "python",
-                                         "rootfs",    "mounts",        "preload", "allow_hosts" };
+    static const char *const names[] = { "isolation", "cgroup_parent", "require", "image",
+                                         "python",    "rootfs",        "mounts",  "preload" };
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (text_equal(option, names[i]))
             return true;
@@ -25,6 +25,7 @@ int agent_open(struct kernel *kernel, struct error *err)
     for (struct field field; record_next(&fields, &field);)
         if (!stays_outside(field.name))
             record_add(&open, field.name, field.data, field.size);
+    record_add_text(&open, "_agent", "1");
     if (relay->exclusive)
         record_add_text(&open, "_single_use", "1");
     view_save(&relay->view, &open);

@@ -37,8 +37,6 @@ static bool read_log(struct kernel *kernel)
 
 static void end_with(struct kernel *kernel, enum status verdict, const struct error *err)
 {
-    /* One that never ran a job is not replaced unasked, or a fault could start kernels for ever. */
-    bool replace = kernel->state == KERNEL_READY && kernel->tickets_made > 0;
     if (kernel->state == KERNEL_ENDED)
         return;
     kernel->state = KERNEL_ENDED;
@@ -50,8 +48,6 @@ static void end_with(struct kernel *kernel, enum status verdict, const struct er
     kernel->link = NULL;
     sandbox_failed(kernel->relay->sandbox, err);
     tickets_settle(kernel, verdict, err);
-    if (replace)
-        relay_refill(kernel->relay);
 }
 
 void kernel_end(struct kernel *kernel, enum status verdict, const char *why)
@@ -78,6 +74,15 @@ bool kernel_check_memory(struct kernel *kernel)
     return !usage.out_of_memory;
 }
 
+/* One that never ran a job is not replaced unasked, or a fault could start kernels for ever. */
+static void replace(struct kernel *kernel)
+{
+    if (kernel->boot_us == 0 || kernel->tickets_made == 0 || kernel->replaced)
+        return;
+    kernel->replaced = true;
+    relay_refill(kernel->relay);
+}
+
 static void arm(struct kernel *kernel, uint64_t span_us)
 {
     struct timeval span = clock_timeval(span_us);
@@ -93,6 +98,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
         kernel->used_us = now_us;
     if (!kernel_check_memory(kernel))
         return;
+    if (kernel->relay->exclusive)
+        replace(kernel);
     if (kernel->state == KERNEL_BOOTING &&
         now_us - kernel->started_us > kernel->relay->traits.boot_timeout_ms * US_PER_MS)
         kernel_end(kernel, STATUS_OK, "did not start in time");
@@ -105,11 +112,11 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 static enum admission admit(void *context, const struct frame_header *header)
 {
     struct kernel *kernel = context;
-    if (kernel->state == KERNEL_READY)
-        return tickets_admit(kernel, header);
-    if (header->job == 0 &&
-        ((header->type == MSG_READY && header->size <= AGENT_READY_MAX_BYTES) ||
-         (header->type == MSG_FAILED && allowance_charge(&(struct allowance){ 0 }, header) == CHARGE_FITS)))
+    /* A job that is cancelled early is answered before the greeting. */
+    if (kernel->state == KERNEL_READY || header->job != 0)
+        return answer_admit(kernel, header);
+    if (header->type == MSG_READY ? header->size <= AGENT_READY_MAX_BYTES
+                                  : allowance_charge(&(struct allowance){ 0 }, header) == CHARGE_FITS)
         return ADMIT_KEEP;
     kernel_end(kernel, STATUS_OK, "spoke before it was ready");
     return ADMIT_REFUSE;
@@ -135,8 +142,8 @@ static void take_greeting(struct kernel *kernel, const struct frame *frame)
 static void on_frame(void *context, const struct frame *frame)
 {
     struct kernel *kernel = context;
-    if (kernel->state == KERNEL_READY)
-        tickets_take(kernel, frame);
+    if (frame->header.job != 0)
+        answer_take(kernel, frame);
     else
         take_greeting(kernel, frame);
 }
@@ -161,6 +168,7 @@ static void on_exit_of_process(evutil_socket_t fd, short what, void *context)
     if (kernel->link)
         link_drain(kernel->link);
     on_closed(kernel);
+    replace(kernel);
     kernel_free(kernel);
 }
 

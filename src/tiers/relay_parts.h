@@ -43,6 +43,7 @@ struct kernel {
     struct buffer last_log;
     uint64_t started_us, boot_us, used_us;
     uint32_t tickets_made, strays_allowed;
+    bool replaced;
     LIST_HEAD(, ticket) tickets;
     TAILQ_ENTRY(kernel) in_relay;
 };
@@ -56,6 +57,7 @@ struct ticket {
     struct room room;
     struct strings tools;
     struct allowance allowance;
+    struct tunnel *tunnel; /* NULL until its first connection */
     struct event *timer;
     uint64_t born_us, asked_us, paused_us;
     uint64_t span_us, extra_us; /* from `asked_us` to the deadline; `extra_us` was granted for bulk */
@@ -88,7 +90,16 @@ void kernel_free(struct kernel *kernel);
 int ticket_open(struct kernel *kernel, struct job *job, const struct room *room, struct error *err);
 void ticket_deliver(struct ticket *ticket, const struct frame *frame);
 void ticket_abandon(struct ticket *ticket);
-enum admission tickets_admit(struct kernel *kernel, const struct frame_header *header);
-void tickets_take(struct kernel *kernel, const struct frame *frame);
+/* Frees it, in a kernel that goes on. Returns its job, or NULL. */
+struct job *ticket_close(struct ticket *ticket);
+void ticket_tell(struct ticket *ticket, enum message type, const void *data, size_t size);
+void ticket_start_clock(struct ticket *ticket, uint64_t span_us);
+/* For a verdict that is the host's own. */
+struct outcome ticket_outcome(const struct ticket *ticket, enum status status);
+void tickets_allow_for_bulk(struct kernel *kernel, size_t bytes);
 void tickets_start_clocks(struct kernel *kernel);
 void tickets_settle(struct kernel *kernel, enum status verdict, const struct error *err);
+
+/* relay_answer.c: the frames about those jobs. */
+enum admission answer_admit(struct kernel *kernel, const struct frame_header *header);
+void answer_take(struct kernel *kernel, const struct frame *frame);

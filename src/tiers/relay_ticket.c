@@ -1,6 +1,7 @@
-/* One job in one kernel: what is passed in, what is believed of the answers, and the outer deadline. */
+/* One job in one kernel: what is passed in, the outer deadline, and who is to blame if the kernel fails. */
 #include "base/clock.h"
 #include "tiers/relay_parts.h"
+#include "wire/tunnel.h"
 
 #include <event2/event.h>
 #include <signal.h>
@@ -33,7 +34,7 @@ static void arm(struct ticket *ticket)
         event_add(ticket->timer, &left);
 }
 
-static void start_clock(struct ticket *ticket, uint64_t span_us)
+void ticket_start_clock(struct ticket *ticket, uint64_t span_us)
 {
     ticket->asked_us = clock_now_us();
     ticket->span_us = span_us;
@@ -50,17 +51,17 @@ void tickets_start_clocks(struct kernel *kernel)
     }
 }
 
-static void allow_for_bulk(struct kernel *kernel, size_t bytes)
+void tickets_allow_for_bulk(struct kernel *kernel, size_t bytes)
 {
     struct ticket *ticket;
     LIST_FOREACH (ticket, &kernel->tickets, in_kernel)
         ticket->extra_us = MIN(ticket->extra_us + bytes / BYTES_PER_US, EXTRA_GRACES_MAX * grace_us(ticket));
 }
 
-static void tell(struct ticket *ticket, enum message type, const void *data, size_t size)
+void ticket_tell(struct ticket *ticket, enum message type, const void *data, size_t size)
 {
     link_put(ticket->kernel->link, ticket->id, type, data, size);
-    allow_for_bulk(ticket->kernel, link_queued_bytes(ticket->kernel->link));
+    tickets_allow_for_bulk(ticket->kernel, link_queued_bytes(ticket->kernel->link));
     link_flush(ticket->kernel->link);
 }
 
@@ -76,12 +77,12 @@ static struct job *ticket_free(struct ticket *ticket)
     LIST_REMOVE(ticket, in_kernel);
     event_free(ticket->timer);
     strings_free(&ticket->tools);
+    tunnel_free(ticket->tunnel);
     free(ticket);
     return job;
 }
 
-/* As ticket_free(), in a kernel that goes on. */
-static struct job *ticket_close(struct ticket *ticket)
+struct job *ticket_close(struct ticket *ticket)
 {
     struct kernel *kernel = ticket->kernel;
     struct job *job = ticket_free(ticket);
@@ -90,7 +91,7 @@ static struct job *ticket_close(struct ticket *ticket)
     return job;
 }
 
-static struct outcome outcome_from_outside(const struct ticket *ticket, enum status status)
+struct outcome ticket_outcome(const struct ticket *ticket, enum status status)
 {
     static const uint32_t limits[STATUS_COUNT] = { [STATUS_TIMEOUT] = 1U << LIMIT_TIMEOUT,
                                                    [STATUS_MEMORY_LIMIT] = 1U << LIMIT_MEMORY,
@@ -129,7 +130,7 @@ void tickets_settle(struct kernel *kernel, enum status verdict, const struct err
     for (struct ticket *next; ticket; ticket = next) {
         next = LIST_NEXT(ticket, in_kernel);
         bool has_verdict = blamed || ticket->cancelled;
-        struct outcome outcome = outcome_from_outside(ticket, ticket->cancelled ? STATUS_CANCELLED : verdict);
+        struct outcome outcome = ticket_outcome(ticket, ticket->cancelled ? STATUS_CANCELLED : verdict);
         struct job *job = ticket_free(ticket);
         if (job && has_verdict)
             job_result(job, &outcome);
@@ -144,7 +145,7 @@ static void cancel(struct ticket *ticket)
         return;
     ticket->cancelled = true;
     ticket->span_us = clock_now_us() - ticket->asked_us;
-    tell(ticket, MSG_CANCEL, NULL, 0);
+    ticket_tell(ticket, MSG_CANCEL, NULL, 0);
     arm(ticket);
 }
 
@@ -186,8 +187,8 @@ static void ask(struct ticket *ticket, enum message type, const void *data, size
         span_us += relay->traits.boot_timeout_ms * US_PER_MS;
     limits.disk_bytes = job->limits.disk_bytes;
     ticket->allowance = allowance_for(type, &limits);
-    start_clock(ticket, span_us);
-    tell(ticket, type, data, size);
+    ticket_start_clock(ticket, span_us);
+    ticket_tell(ticket, type, data, size);
 }
 
 int ticket_open(struct kernel *kernel, struct job *job, const struct room *room, struct error *err)
@@ -218,7 +219,7 @@ int ticket_open(struct kernel *kernel, struct job *job, const struct room *room,
 static void cancel_unstarted(struct ticket *ticket)
 {
     struct job *job = ticket->job;
-    struct outcome outcome = outcome_from_outside(ticket, STATUS_CANCELLED);
+    struct outcome outcome = ticket_outcome(ticket, STATUS_CANCELLED);
     ticket_abandon(ticket);
     job_result(job, &outcome);
 }
@@ -237,129 +238,6 @@ void ticket_deliver(struct ticket *ticket, const struct frame *frame)
             ticket->asked_us += clock_now_us() - ticket->paused_us;
             arm(ticket);
         }
-        tell(ticket, type, frame->data, frame->header.size);
+        ticket_tell(ticket, type, frame->data, frame->header.size);
     }
-}
-
-static struct ticket *find(const struct kernel *kernel, uint32_t id)
-{
-    struct ticket *ticket;
-    LIST_FOREACH (ticket, &kernel->tickets, in_kernel)
-        if (ticket->id == id)
-            break;
-    return ticket;
-}
-
-enum admission tickets_admit(struct kernel *kernel, const struct frame_header *header)
-{
-    struct ticket *ticket = find(kernel, header->job);
-    enum charge charge = allowance_charge(ticket ? &ticket->allowance : &(struct allowance){ 0 }, header);
-    if (charge == CHARGE_FITS && ticket) {
-        allow_for_bulk(kernel, header->size);
-        return ADMIT_KEEP;
-    }
-    if (charge == CHARGE_FITS && kernel->strays_allowed > 0) {
-        kernel->strays_allowed--;
-        return ADMIT_SKIP;
-    }
-    if (charge == CHARGE_OVER_OUTPUT)
-        kernel_end(kernel, STATUS_OUTPUT_LIMIT, "sent more output than a run may");
-    else
-        kernel_end(kernel, STATUS_OK, "sent a message that was not asked for");
-    return ADMIT_REFUSE;
-}
-
-/* The request is answered, and the session goes on. Returns its job, or NULL. */
-static struct job *become_idle(struct ticket *ticket)
-{
-    struct job *job = ticket->job;
-    if (!job)
-        return ticket_close(ticket);
-    uint64_t age_us = clock_now_us() - ticket->born_us;
-    uint64_t life_left_us = job->limits.lifetime_us - MIN(age_us, job->limits.lifetime_us);
-    ticket->allowance = (struct allowance){ 0 };
-    start_clock(ticket, MIN(job->limits.idle_timeout_us, life_left_us));
-    return job;
-}
-
-static void take_result(struct ticket *ticket, const struct frame *frame)
-{
-    struct outcome outcome;
-    memcpy(&outcome, frame->data, sizeof outcome);
-    /* If the host has killed a part of the kernel, the agent may have taken that for the guest's doing. */
-    if (!kernel_check_memory(ticket->kernel))
-        return;
-    outcome.wall_us = MIN(outcome.wall_us, clock_now_us() - ticket->born_us);
-    outcome.session_ended = ticket->is_session && (outcome.session_ended || ticket->cancelled);
-    struct job *job =
-        ticket->is_session && !outcome.session_ended ? become_idle(ticket) : ticket_close(ticket);
-    if (job)
-        job_result(job, &outcome);
-}
-
-static void take_failure(struct ticket *ticket, const struct frame *frame)
-{
-    enum message asked = ticket->allowance.asked;
-    struct error err;
-    agent_read_error(frame, &err);
-    bool goes_on = asked >= MSG_SNIPPET && !ticket->cancelled &&
-                   (err.kind == ERROR_OPTION || err.kind == ERROR_NO_SUCH_FILE);
-    if (!goes_on)
-        tell(ticket, MSG_CANCEL, NULL, 0);
-    struct job *job = goes_on ? become_idle(ticket) : ticket_close(ticket);
-    if (job)
-        (goes_on ? job_refuse : job_fail)(job, &err);
-}
-
-static void take_done(struct ticket *ticket)
-{
-    struct outcome cancelled = outcome_from_outside(ticket, STATUS_CANCELLED);
-    bool goes_on = !ticket->cancelled;
-    struct job *job = goes_on ? become_idle(ticket) : ticket_close(ticket);
-    if (job && goes_on)
-        job_done(job);
-    else if (job)
-        job_result(job, &cancelled);
-}
-
-static void take_tool_call(struct ticket *ticket, const struct frame *frame)
-{
-    if (!strings_has(&ticket->tools, frame->data)) {
-        kernel_end(ticket->kernel, STATUS_OK, "called a tool that was not offered");
-    } else if (!ticket->cancelled) {
-        ticket->paused_us = clock_now_us();
-        event_del(ticket->timer);
-        job_call_tool(ticket->job, frame->data, frame->header.size);
-    }
-}
-
-static void take_denial(struct job *job, const struct frame *frame)
-{
-    AUTO_BUFFER struct buffer copy = { 0 }; /* for the NUL that ends the target */
-    struct field denial;
-    buffer_add(&copy, frame->data, frame->header.size);
-    if (!copy.failed && pair_split(copy.data, copy.size, &denial))
-        job_deny(job, denial.name, denial.data);
-}
-
-void tickets_take(struct kernel *kernel, const struct frame *frame)
-{
-    struct ticket *ticket = find(kernel, frame->header.job);
-    enum message type = frame->header.type;
-    if (!ticket) /* it was given up while this frame was on its way */
-        return;
-    if (!agent_frame_valid(frame))
-        kernel_end(kernel, STATUS_OK, "sent a damaged message");
-    else if (type == MSG_RESULT)
-        take_result(ticket, frame);
-    else if (type == MSG_FAILED)
-        take_failure(ticket, frame);
-    else if (type == MSG_DONE)
-        take_done(ticket);
-    else if (type == MSG_TOOL_CALL)
-        take_tool_call(ticket, frame);
-    else if (ticket->job && type == MSG_DENIED)
-        take_denial(ticket->job, frame);
-    else if (ticket->job)
-        job_send(ticket->job, type, frame->data, frame->header.size);
 }

@@ -1,2 +1,2 @@
 client_sources += files('protocol.c', 'record.c', 'text.c')
-sources += files('agent.c', 'glob.c', 'guest.c', 'json_check.c', 'link.c', 'spool.c')
+sources += files('agent.c', 'glob.c', 'guest.c', 'json_check.c', 'link.c', 'spool.c', 'tunnel.c')

@@ -55,6 +55,9 @@ enum message {
     MSG_TOOL_CALL,   /* name, NUL, checked JSON: [args, kwargs]. The guest is paused until TOOL_REPLY */
     MSG_STDIN_TAKEN, /* the guest has started, or has been given all that was sent */
 
+    /* Both ways, and only with a tier's agent: see wire/tunnel.h. */
+    MSG_TUNNEL = 56,
+
     /*
      * With a guest, over its control socket. It is sent RUN, SESSION, SNIPPET and TOOL_REPLY. It may send
      * DISPLAY, VALUE, EXCEPTION, TOOL_CALL and those below, as wire/guest.c allows.

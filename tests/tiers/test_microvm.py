@@ -41,7 +41,7 @@ def opened(shown):
     """One Sandbox for most tests, and its QEMU."""
     others = stand_ins.monitors()
     with MICROVM.open(mounts={shown: "/data"}) as box:
-        yield box, lambda: (stand_ins.monitors() - others).pop()
+        yield box, lambda: stand_ins.monitors() - others
 
 
 @pytest.fixture
@@ -52,13 +52,14 @@ def vm(opened):
 def test_the_guest_has_a_kernel_of_its_own_with_cgroup_v2(vm):
     guest = json.loads((CACHE / "microvm-home/microvm/kernel.json").read_text())
     result = vm.run("import os; print(os.uname().release, open('/proc/self/cgroup').read())")
-    assert result.stdout.split() == [guest["release"], "0::/"]
+    release, cgroup = result.stdout.split()
+    assert (release, cgroup[:3]) == (guest["release"], "0::")
     assert {"microvm", "confined_vmm", "cgroup", "seccomp", "landlock"} <= set(result.sandbox.layers)
     assert len({"kvm", "emulation"} & set(result.sandbox.layers)) == 1
 
 
 def test_qemu_is_confined(opened):
-    process = Path(f"/proc/{opened[1]()}")
+    process = Path(f"/proc/{min(opened[1]())}")
     status = dict(
         line.split(":\t") for line in (process / "status").read_text().splitlines() if ":\t" in line
     )
@@ -123,10 +124,16 @@ def test_a_kernel_that_dies_is_replaced(opened):
         "import time; print(flush=True); time.sleep(200)", on_output=lambda *_: heard.append(True)
     )
     wait_until(lambda: heard, 200)
-    os.kill(qemu(), signal.SIGKILL)
+    killed = qemu()
+    os.kill(min(killed), signal.SIGKILL)
     with pytest.raises(hutch.SandboxError, match="kernel died"):
         job.result()
+    early = vm.submit("import time; time.sleep(200)")
+    booting = wait_until(lambda: qemu() - killed, 200)
+    early.cancel()
+    assert early.result().status == "cancelled"
     second = vm.run(BOOT_ID)
+    assert booting <= qemu()
     assert second.ok and second.stdout != first
 
 

@@ -19,6 +19,7 @@ EXIT, RAW, HOG, PROBE, LOG, COMMAND = range(1000, 1006)
 READY, FAILED, DONE, RESULT, STDOUT, STDERR, DISPLAY, VALUE, EXCEPTION, FILE, DENIED, TOOL_CALL, TAKEN = (
     range(32, 45)
 )
+TUNNEL, OPEN, DATA, PASSED, END = 56, 1, 2, 3, 5
 
 
 def frame(kind, data=b"", job=0, size=None):
@@ -29,6 +30,10 @@ def result(status=0, exit_code=0, signal=-1, limits_hit=0, wall_us=1, cpu_us=1):
     return frame(
         RESULT, struct.pack("<BBBBiiIQQQ", status, 0, 0, 0, exit_code, signal, limits_hit, wall_us, cpu_us, 1)
     )
+
+
+def tunnelled(signal, data=b"", connection=1):
+    return frame(TUNNEL, struct.pack("<II", connection, signal) + data)
 
 
 HONEST = frame(STDOUT, b"hello") + frame(FILE, b"a.txt\0text") + result()
@@ -116,6 +121,7 @@ LIES = {
     "a_wild_exit_code": result(exit_code=70000),
     "an_unknown_limit": result(limits_hit=1 << 31),
     "a_wild_usage": result(cpu_us=1 << 63),
+    "a_tunnel_with_no_allow_list": tunnelled(OPEN),
     "death": frame(EXIT),
 }
 
@@ -128,6 +134,25 @@ def test_a_lie_ends_the_kernel_and_the_next_run_has_another(open_box, own_monito
         play(box, LIES[case] + result())
     assert play(box, HONEST).stdout == "hello"
     wait_until(lambda: first not in own_monitors())
+
+
+TUNNEL_LIES = {
+    "no_head": frame(TUNNEL, b"x"),
+    "never_opened": tunnelled(DATA, b"x"),
+    "opened_twice": tunnelled(OPEN) * 2,
+    "too_large": tunnelled(OPEN) + tunnelled(DATA, bytes(70000)),
+    "after_its_end": tunnelled(OPEN) + tunnelled(END) + tunnelled(DATA, b"x"),
+    "unasked_credit": tunnelled(OPEN) + tunnelled(PASSED) * 2,
+    "too_many": b"".join(tunnelled(OPEN, connection=number) for number in range(1, 600)),
+}
+
+
+def test_a_tunnel_keeps_to_its_rules(open_box):
+    box = open_box(allow_hosts=["decoy.invalid"])
+    assert play(box, tunnelled(OPEN) + tunnelled(DATA, b"x") + HONEST).ok
+    for script in TUNNEL_LIES.values():
+        with pytest.raises(hutch.SandboxError, match="the microvm kernel"):
+            play(box, script + HONEST)
 
 
 def test_one_kernel_serves_every_run(open_box, own_monitors):

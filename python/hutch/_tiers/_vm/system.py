@@ -11,7 +11,7 @@ from collections.abc import Collection
 from hutch._tiers._vm import libraries
 from hutch._tiers._vm.tree import Tree
 
-_TOO_LARGE = ("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share", "/bin", "/lib", "/lib64")
+_TOO_LARGE = "/usr/bin /usr/include /usr/lib /usr/lib64 /usr/libexec /usr/share /bin /lib /lib64"
 
 _PROGRAMS = """
     [ awk base64 basename bash cat chmod cmp comm cp cut date dd df diff dirname du echo env expr false find
@@ -38,7 +38,7 @@ def select(sources: list[str], hidden: Collection[str], python: str, library: st
     """`library` is the name of the standard library's folder. `packages` may need system libraries."""
     tree = Tree()
     for source in sources:
-        tree.mirror_all(source, skip={*hidden, *_TOO_LARGE})
+        tree.mirror_all(source, skip={*hidden, *_TOO_LARGE.split()})
     for folder in hidden:
         tree.mirror(folder)
     for path in _interpreter_paths(python, library) + _common_paths():
@@ -61,9 +61,9 @@ def select_whole(sources: list[str], hidden: Collection[str]) -> Tree:
 def _interpreter_paths(python: str, library: str) -> list[str]:
     """Those that may lie in the folders that are too large, as a distribution's own interpreter does."""
     prefix = os.path.dirname(os.path.dirname(python))
-    programs = [python, f"{prefix}/bin/python3"]
+    own = [python, f"{prefix}/bin/python3", f"{prefix}/include/{library}"]
     return [
-        *programs,
+        *own,
         *(f"{prefix}/{lib}/{name}" for lib in ("lib", "lib64") for name in (library, "python3")),
     ]
 

@@ -145,7 +145,7 @@ def _add_tier(inventory: Inventory, host: System, isolation: str) -> None:
     try:
         components = importlib.import_module(f"hutch._tiers.{isolation}").components()
         reason = f"none is installed; run `hutch setup {isolation}`"
-    except HutchError as error:
+    except (HutchError, ImportError) as error:
         components, reason = [], str(error)
     if not components:
         inventory.gaps.append(Gap("isolation", f"the parts of {isolation}", reason))

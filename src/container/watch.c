@@ -32,7 +32,7 @@ void watch_arm(struct run *run)
     if (run->state == RUN_ACTIVE)
         due_us = earlier(due_us, earlier(run->step.deadline_us, now_us + TICK_US));
     else if (run->cell->terms.sampled)
-        due_us = earlier(due_us, now_us + PAUSED_TICK_US);
+        due_us = earlier(due_us, run->cell->census.taken_us + PAUSED_TICK_US);
     if (run->state == RUN_IDLE && !run->job->busy)
         due_us = earlier(due_us, run->used_us + run->job->limits.idle_timeout_us);
     struct timeval span = clock_timeval(due_us > now_us + US_PER_MS ? due_us - now_us : US_PER_MS);

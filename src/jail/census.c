@@ -16,6 +16,8 @@ enum {
     SOCKET_BYTES = 256 * 1024, /* a socket's buffers when full */
     INODE_BYTES = 1024,
     STATUS_BYTES = 4096,
+    DOUBT_US = 250000,
+    GROWTH_BYTES = 1024 * 1024,
     REST_PER_STUDY = 4, /* so that a guest that stays near its limit cannot keep the supervisor busy */
 };
 
@@ -186,6 +188,24 @@ static uint64_t held_by_processes(struct census *census, const struct totals *to
     return census->studied_bytes;
 }
 
+/*
+ * Pages can be counted twice while processes come and go, and on a busy host that may last some ticks. So a
+ * family is given the benefit of the doubt for a while, unless it keeps growing.
+ */
+static bool is_out_of_memory(struct census *census, uint64_t bytes, uint64_t limit_bytes, bool is_family)
+{
+    if (bytes <= limit_bytes) {
+        census->over_since_us = census->first_over_bytes = 0;
+        return false;
+    }
+    if (!census->over_since_us) {
+        census->over_since_us = census->taken_us;
+        census->first_over_bytes = bytes;
+    }
+    return !is_family || bytes > census->first_over_bytes + GROWTH_BYTES ||
+           census->taken_us - census->over_since_us > DOUBT_US;
+}
+
 int census_take(struct census *census, uint64_t memory_bytes, uint64_t processes, struct usage *usage)
 {
     struct totals totals;
@@ -195,8 +215,6 @@ int census_take(struct census *census, uint64_t memory_bytes, uint64_t processes
     uint64_t room_bytes = less(memory_bytes, bytes) + census->shared_bytes;
     bytes += less(held_by_processes(census, &totals, room_bytes), census->shared_bytes);
     account_cpu(census, &totals);
-    /* Processes come and go during a study, which may so count a page twice. A family must be over twice. */
-    bool over = bytes > memory_bytes;
     census->peak_bytes = larger(census->peak_bytes, bytes);
     census->times_full += totals.tasks >= processes && processes > 1;
     *usage = (struct usage){
@@ -204,9 +222,8 @@ int census_take(struct census *census, uint64_t memory_bytes, uint64_t processes
         .peak_memory_bytes = census->peak_bytes,
         .tasks = totals.tasks,
         .forks_refused = census->times_full,
-        .out_of_memory = over && (census->was_over || totals.processes <= 1),
+        .out_of_memory = is_out_of_memory(census, bytes, memory_bytes, totals.processes > 1),
     };
-    census->was_over = over;
     return 0;
 }
 

@@ -11,8 +11,8 @@ struct census {
     uint64_t cpu_us, vanished_cpu_us, dip_us, fleeting_cpu_us;
     uint64_t peak_bytes, times_full;
     uint64_t glanced_bytes, studied_bytes, next_study_us; /* as of the last study */
+    uint64_t over_since_us, first_over_bytes;             /* zero while it is within its limit */
     long newest_pid;
-    bool was_over;
 };
 
 /* `forked` says that the waiting guest shares its pages with a template. */

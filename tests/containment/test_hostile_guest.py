@@ -61,7 +61,7 @@ def test_a_guest_that_says_it_has_exited_is_ended(tier, tier_box, expect):
 
 
 EVASIONS = {
-    "stops_itself": "signal.alarm(int(bound)); os.kill(os.getpid(), signal.SIGSTOP)",
+    "stops_itself": "os.kill(os.getpid(), signal.SIGSTOP)",
     "ignores_signals": "for each in signal.SIGINT, signal.SIGTERM: signal.signal(each, signal.SIG_IGN)",
     "blocks_signals": "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())",
     "closes_everything": "os.closerange(0, 256)",

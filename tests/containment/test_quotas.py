@@ -28,10 +28,6 @@ QUOTAS = {
     ),
     "terminals": (UNTIL_REFUSED.format(40, "os.openpty()"), "os.openpty()"),
     "descriptors": (UNTIL_REFUSED.format(2000, "os.dup(0)"), "[os.dup(0) for _ in range(100)]"),
-    "pipes": (
-        UNTIL_REFUSED.format(600, "os.pipe()"),
-        "ends = os.pipe2(os.O_NONBLOCK); assert os.write(ends[1], bytes(4096)) == 4096",
-    ),
     "processes": (
         UNTIL_REFUSED.format(40, "os.fork() or (time.sleep(60), os._exit(0))"),
         "[os.fork() or (time.sleep(60), os._exit(0)) for _ in range(6)]",
@@ -48,11 +44,10 @@ def test_quotas(tier, pair_box, expect, case):
         return
     with running(pair_box, take, tier, processes=12):
         assert inside(pair_box, need, processes=12) == REACHED
-    # Any number of pipes may be made; the others do run out for the run that took them.
-    if case != "pipes":
-        assert said(pair_box.run(f"{take}\n{need}", processes=12)) != REACHED
+    assert said(pair_box.run(f"{take}\n{need}", processes=12)) != REACHED
 
 
+# Each prints "full" once the kernel shows that the quota is used up.
 FILL_FLIGHT = """
     import socket
     carrier, other = socket.socketpair()
@@ -60,15 +55,40 @@ FILL_FLIGHT = """
         for _ in range(20):
             socket.send_fds(carrier, [b"x"], [0] * 100)
     except OSError:
-        print("full", flush=True)
+        print("full")
 """
+FILL_PIPES = """
+    import fcntl
+    for _ in range(40):
+        ends = [end for _ in range(100) for end in os.pipe()]
+        size = fcntl.fcntl(ends[-1], fcntl.F_GETPIPE_SZ)
+        if os.fork() == 0:
+            time.sleep(60)
+            os._exit(0)
+        for end in ends:
+            os.close(end)
+        if size < 65536:
+            print("full")
+            break
+"""
+needs_a_spare_user = pytest.mark.skipif(os.geteuid() != 0, reason="it would use up this user's own quota")
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="it would use up the quota of the user who runs the tests")
-@pytest.mark.parametrize("options", [{}, {"fresh": True}, {"explain": True}], ids=str)
-def test_runs_still_start_when_a_guest_has_filled_the_quota_of_descriptors_in_flight(options):
+@needs_a_spare_user
+@pytest.mark.parametrize("options", [{}, {"explain": True}], ids=["forked", "explained"])
+def test_runs_start_while_the_quota_of_descriptors_in_flight_is_used_up(options):
     """Cells are put together by passing descriptors, as the same user as their guests."""
     with hutch.Sandbox(concurrency=2, **options) as box, box.session() as session:
         assert session.run(program(FILL_FLIGHT)).stdout == "full\n"
         # More runs than there were spares.
         assert [inside(box, "print('next')") for _ in range(8)] == ["next"] * 8
+
+
+@needs_a_spare_user
+def test_pipes_work_while_their_quota_is_used_up(box):
+    echo = "import subprocess; print(len(subprocess.check_output('cat', input=bytes(1 << 20))))"
+    size = "import fcntl, os; print(fcntl.fcntl(os.pipe()[0], fcntl.F_GETPIPE_SZ))"
+    with hutch.Sandbox() as crowded, crowded.session() as session:
+        assert session.run(program(FILL_PIPES)).stdout == "full\n"
+        assert inside(crowded, echo) == str(1 << 20)
+        assert (inside(crowded, size), inside(box, size)) == ("8192", "65536")

@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 
-from . import _native, channel, program
+from . import _native, channel, program, viewers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def _is_template() -> bool:
 
 
 def _get_ready(job: program.Program, preloads: list[str]) -> "Steps[None]":
+    viewers.install()
     has_home = os.path.isdir(_IMAGE_HOME)
     if has_home:
         _furnish_home(_IMAGE_HOME, os.environ["HOME"])

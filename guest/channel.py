@@ -13,6 +13,9 @@ Record = dict[str, list[bytes]]
 
 _HEADER_BYTES = 12
 
+# The one process that may speak: frames from its forked children would get mixed up with its own.
+owner_pid = 0
+
 
 def send(kind: int, body: bytes) -> None:
     frame = (len(body) | kind << 64).to_bytes(_HEADER_BYTES, "little") + body

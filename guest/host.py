@@ -21,18 +21,21 @@ class ToolError(Exception):
     __module__ = "builtins"
 
 
+def is_reachable() -> bool:
+    return os.getpid() == channel.owner_pid
+
+
 class _Conversation:
     """Keeps each exchange whole: against other threads, and against a session's interrupt."""
 
     def __init__(self) -> None:
         self._lock = _thread.RLock()
-        self._pid = os.getpid()
         self.speaker: int | None = None
         self.interrupted = False
 
     def say(self, kind: int, body: bytes) -> bytes:
         """Returns the answer, if the message has one."""
-        if os.getpid() != self._pid:
+        if not is_reachable():
             raise RuntimeError("only the guest's first process can reach the host")
         with self._lock:
             self.speaker = _thread.get_ident()

@@ -25,6 +25,7 @@ guest_files = files(
   'session.py',
   'template.py',
   'values.py',
+  'viewers.py',
 )
 
 subdir('wasm')

@@ -49,7 +49,7 @@ class Program:
 
     def adopt(self, request: channel.Record) -> None:
         """Take on a job's variables, arguments and tools, in a new `__main__`."""
-        self._pid = os.getpid()
+        self._pid = channel.owner_pid = os.getpid()
         self.exit_code = 0
         if "env" in request:
             set_variables(request)

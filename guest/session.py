@@ -3,6 +3,7 @@
 import _ast
 import _signal  # type: ignore[import-not-found]
 import _thread
+import builtins
 import io
 import os
 import sys
@@ -57,17 +58,20 @@ class _Session:
         if "env" in request:
             program.set_variables(request)
         sys.stdin = io.TextIOWrapper(io.BytesIO(request.get("stdin", [b""])[0]), encoding="utf-8")
+        # The folder's time may not have moved since it was listed, though a file has been added.
+        sys.path_importer_cache.pop(program.WORKSPACE, None)
         parts, error = yield self._compile, (source, path)
         value = None
-        for code in parts or ():
-            value, error = yield eval, (code, self._namespace)
-            if error is None and code.co_flags & _CO_COROUTINE:
-                value, error = yield self._await, (value,)
-            if error is not None:
-                break
+        if any(code.co_flags & _CO_COROUTINE for code in parts or ()):
+            value, error = yield self._await, (self._evaluate(parts),)
+        else:
+            for code in parts or ():
+                if error is None:
+                    value, error = yield eval, (code, self._namespace)
         if error is None and value is not None:
             error = (yield self._present, (value,))[1]
-        if "matplotlib.pyplot" in sys.modules:
+        # Drawing could outlast the grace that an interrupted snippet has; the figures wait for the next.
+        if "matplotlib.pyplot" in sys.modules and not isinstance(error, KeyboardInterrupt):
             yield host.show_figures, ()
         if error is not None:
             _keep_source(source, path)
@@ -78,7 +82,7 @@ class _Session:
     def _compile(self, source: bytes, path: str) -> "list[CodeType]":
         """The statements, then the last expression if the snippet ends with one."""
         tree: Any = compile(source, path, "exec", _ast.PyCF_ONLY_AST | _AWAIT, dont_inherit=True)
-        ends_in_expression = tree.body and isinstance(tree.body[-1], _ast.Expr)
+        ends_in_expression = tree.body and _is_shown(tree.body[-1], source)
         last = tree.body.pop().value if ends_in_expression else None
         parts = [compile(tree, path, "exec", _AWAIT, dont_inherit=True)] if tree.body else []
         if last is not None:
@@ -86,6 +90,14 @@ class _Session:
         if any(type(constant) is type(code) for code in parts for constant in code.co_consts):
             _keep_source(source, path)
         return parts
+
+    async def _evaluate(self, parts: "list[CodeType]") -> object:
+        """If one part awaits, all run inside the loop: the first may create the task that the last awaits."""
+        for code in parts:
+            value = eval(code, self._namespace)
+            if code.co_flags & _CO_COROUTINE:
+                value = await value
+        return value
 
     def _await(self, coroutine: "Any") -> "Any":
         """One loop serves the whole session, so that its tasks and connections outlive a snippet."""
@@ -98,7 +110,8 @@ class _Session:
         try:
             return self._loop.run_until_complete(task)
         except BaseException as error:
-            task.cancel()
+            if not task.cancel() and not task.cancelled():
+                task.exception()  # or asyncio would report it again, in some later snippet
             entry = error.__traceback__
             while entry and not entry.tb_frame.f_code.co_filename.startswith(_SOURCES):
                 entry = entry.tb_next
@@ -106,15 +119,33 @@ class _Session:
             raise
 
     def _present(self, value: object) -> None:
-        self._namespace["_"] = value
+        vars(builtins)["_"] = value
+        if sys.displayhook is not sys.__displayhook__:
+            sys.displayhook(value)
+            return
         try:
             data = values.encode(value)
         except (TypeError, ValueError):
             data = None
         if data is not None:
             host.conversation.say(channel.VALUE, data)
-        if data is None or (type(value) not in _PLAIN and hasattr(value, "_repr_html_")):
+        if data is None or _is_rich(value):
             host.display(value)
+
+
+def _is_shown(statement: "Any", source: bytes) -> bool:
+    """As in a notebook, a semicolon after the last expression hides it."""
+    if not isinstance(statement, _ast.Expr):
+        return False
+    if b";" not in source:
+        return True
+    lines = source.removeprefix(b"\xef\xbb\xbf").splitlines()
+    return not lines[(statement.end_lineno or 1) - 1][statement.end_col_offset :].lstrip().startswith(b";")
+
+
+def _is_rich(value: object) -> bool:
+    kind = type(value)
+    return kind not in _PLAIN and any(name.startswith("_repr_") and name.endswith("_") for name in dir(kind))
 
 
 def _keep_source(source: bytes, path: str) -> None:

@@ -237,7 +237,7 @@ class AsyncSession:
             except OptionError:
                 raise
             except BaseException as error:
-                was_closed, self._ended = self._ended, True
+                was_closed, self._ended = self._ended or self._box._supervisor.is_closed, True
                 channel.close()
                 if was_closed and isinstance(error, SandboxError):
                     raise SessionEndedError(ENDED) from None

@@ -93,7 +93,7 @@ class Session:
         except OptionError:
             raise
         except BaseException as error:
-            was_closed = self._ended and isinstance(error, SandboxError)
+            was_closed = (self._ended or self._supervisor.is_closed) and isinstance(error, SandboxError)
             self.close()
             if was_closed:
                 raise SessionEndedError(ENDED) from None

@@ -95,6 +95,10 @@ class Supervisor:
     def is_started(self) -> bool:
         return self._process is not None
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     def start(self) -> _Process:
         with self._lock:
             if self._closed:

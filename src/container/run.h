@@ -26,6 +26,7 @@ struct step {
     bool has_verdict; /* the status is decided: by a limit, or by the caller */
     bool returned, raised, has_value;
     bool interrupted; /* then `deadline_us` is the end of its grace */
+    bool interrupted_again;
     uint64_t started_us, deadline_us, ended_us, paused_us;
     uint64_t tool_calls;
     struct usage before;

@@ -63,7 +63,7 @@ static bool cpu_is_spent(const struct run *run)
     if (limits->cpu_time_us && step_cpu_us(run) > limits->cpu_time_us)
         return true;
     /* A guest can cheat a share that is kept by signals, but not this bound on the whole. */
-    return run->cell->terms.sampled &&
+    return run->cell->terms.sampled && !run->step.interrupted &&
            step_cpu_us(run) >
                limits->timeout_us / MILLI_PER_CPU * limits->cpus_milli * 5 / 4 + 4 * SHARE_SLACK_US;
 }
@@ -127,6 +127,16 @@ static void keep_to_share(struct run *run, uint64_t now_us)
     step->throttled = ahead;
 }
 
+/* A guest ignores an interrupt that comes before its snippet has begun, taking it for the last one's. */
+static void interrupt_again(struct run *run, uint64_t now_us)
+{
+    struct step *step = &run->step;
+    if (!step->interrupted || step->interrupted_again || now_us + GRACE_US / 2 < step->deadline_us)
+        return;
+    step->interrupted_again = true;
+    census_signal(run->cell->proc_fd, SIGINT, true);
+}
+
 static void tick_active(struct run *run, uint64_t now_us)
 {
     streams_poll(&run->streams);
@@ -136,6 +146,8 @@ static void tick_active(struct run *run, uint64_t now_us)
         watch_stop(run, STATUS_TIMEOUT, LIMIT_TIMEOUT);
     else if (run->step.has_verdict)
         stop(run);
+    if (run->state == RUN_ACTIVE && run->step.has_verdict)
+        interrupt_again(run, now_us);
     bool capped = run->pool->cgroups && cgroup_tree_caps_cpu(run->pool->cgroups);
     if (run->state == RUN_ACTIVE && !capped)
         keep_to_share(run, now_us);

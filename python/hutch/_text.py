@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ._errors import OptionError
 
-_MIN_CHARS = 100
+if TYPE_CHECKING:
+    from ._result import Result
+
+MIN_CHARS = 100
 _MAX_LISTED = 20
 
 _ENDINGS = {
@@ -22,14 +25,14 @@ _TEXT_TYPES = ("text/markdown", "text/plain")
 _ESCAPES = re.compile(r"\x1b\[[0-?]{0,32}[ -/]?[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
-def to_text(result: Any, max_chars: int) -> str:
+def to_text(result: Result, max_chars: int) -> str:
     """Give an account of `result` in at most `max_chars` characters.
 
     The verdict comes first, so that no amount of output can push it out or imitate it. Short parts are kept
     whole, and long ones share the rest equally, each losing its middle.
     """
-    if max_chars < _MIN_CHARS:
-        raise OptionError(f"max_chars must be at least {_MIN_CHARS}, not {max_chars}")
+    if max_chars < MIN_CHARS:
+        raise OptionError(f"max_chars must be at least {MIN_CHARS}, not {max_chars}")
     verdict = _verdict(result)
     parts = [(f"\n[{title}]\n", text) for title, raw in _parts(result) if (text := _clean(raw))]
     if not parts and result.status == "ok":
@@ -63,6 +66,11 @@ def size_text(count: int) -> str:
     return f"{count} B"
 
 
+def without_controls(text: str) -> str:
+    """Drop escape sequences, and every control character but tabs and line ends."""
+    return _ESCAPES.sub("", text)
+
+
 def _gap(count: int) -> str:
     return f"\n[... {count} characters left out ...]\n"
 
@@ -77,13 +85,13 @@ def _share(room: int, lengths: list[int]) -> list[int]:
 
 def _clean(text: str) -> str:
     """What a terminal would leave on show: no colour codes, and a progress bar's last state only."""
-    text = _ESCAPES.sub("", text).encode("utf-8", "replace").decode("utf-8")
+    text = without_controls(text).encode("utf-8", "replace").decode("utf-8")
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     return text.rstrip().lstrip("\n")
 
 
-def _verdict(result: Any) -> str:
+def _verdict(result: Result) -> str:
     words = [_ENDINGS.get(result.status, result.status)]
     if result.status == "crashed" and result.signal:
         words.append(f"signal {result.signal}")
@@ -98,10 +106,10 @@ def _verdict(result: Any) -> str:
     return "status: " + "; ".join(words)
 
 
-def _parts(result: Any) -> list[tuple[str, str]]:
+def _parts(result: Result) -> list[tuple[str, str]]:
     error = result.error
     trace = "" if error is None else error.traceback or f"{error.type}: {error.message}"
-    shown = [_output(bundle) for bundle in result.outputs]
+    shown = [output_text(bundle) for bundle in result.outputs]
     value = "" if result.value is None else _value(result.value)
     return [
         ("stdout", result.stdout),
@@ -121,7 +129,8 @@ def _value(value: object) -> str:
         return f"<{type(value).__name__}, too large to show>"
 
 
-def _output(bundle: Mapping[str, object]) -> str:
+def output_text(bundle: Mapping[str, object]) -> str:
+    """One of a result's `outputs`, for a reader who is shown no pictures."""
     text = next((data for mime in _TEXT_TYPES if isinstance(data := bundle.get(mime), str)), "")
     pictures = [mime for mime in bundle if mime.startswith("image/")]
     if pictures or not text:

@@ -16,6 +16,7 @@ import pytest
 import hutch
 from egress.origins import serve
 from support import HUTCH
+from support.processes import children
 
 MESSAGE = struct.Struct("=QI260s")  # src/egress/message.h
 CONNECTION, READY, DENIED = 1, 4, 6
@@ -103,21 +104,12 @@ def test_a_slow_reader_does_not_fill_the_proxys_memory(tmp_path, resolver):
         assert int(process_facts(process.pid)["VmHWM"].split()[0]) < 20 << 10
 
 
-def own_proxies(parent):
-    """Only among this test's descendants."""
-    found = []
-    for listing in Path(f"/proc/{parent}/task").glob("*/children"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            for pid in map(int, listing.read_text().split()):
-                found += [pid] if process_facts(pid)["Name"] == "hutch-proxy" else own_proxies(pid)
-    return found
-
-
 @contextlib.contextmanager
 def sandbox_and_proxy(*rules):
-    before = own_proxies(os.getpid())
     with hutch.Sandbox(allow_hosts=rules) as box:
-        (pid,) = set(own_proxies(os.getpid())) - set(before)
+        (pid,) = [
+            each for each in children(box._supervisor.pid) if process_facts(each)["Name"] == "hutch-proxy"
+        ]
         yield box, pid
 
 

@@ -71,6 +71,16 @@ class Machine:
         return done.stdout
 
 
+def compile_bytecode(folder: Path) -> None:
+    """With the guests' own Python, but at this machine's speed."""
+    usr = guest_system() / "root" / "usr"
+    libraries = usr / "lib" / "x86_64-linux-gnu"
+    python = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, usr / "bin" / "python3"]
+    subprocess.run(
+        [*python, "-B", "-m", "compileall", "-q", folder], env={"PYTHONHOME": str(usr)}, check=True
+    )
+
+
 def _qemu_command(kernel: str, cmdline: str, scratch: Path, port_fd: int) -> list[str]:
     system = guest_system()
     return [

@@ -15,6 +15,8 @@ from pathlib import Path
 
 import hutch
 
+from .machine import compile_bytecode
+
 ROOT = Path(__file__).resolve().parents[2]
 _BIN = Path(sys.executable).parent
 _PYTHON = "/usr/bin/python3"
@@ -33,6 +35,7 @@ def _make_environment(venv: Path, packages: tuple[str, ...]) -> None:
         if packages:
             install = [_BIN / "uv", "pip", "install", "--quiet", "--native-tls", "--link-mode=copy"]
             subprocess.run([*install, f"--python-version={version}", "--target", site, *packages], check=True)
+    compile_bytecode(venv / "lib" / f"python{_GUEST_PYTHON_VERSION}")
     (venv / "pyvenv.cfg").write_text("home = /usr/bin\n")
     (venv / "bin").mkdir()
     shutil.copy(_BIN / "hutch", venv / "bin")

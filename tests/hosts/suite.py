@@ -7,6 +7,8 @@ import sys
 
 from .catalog import HOSTS, Lab
 
+_PATIENCE_WHEN_EMULATED = 20
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -19,7 +21,8 @@ def main() -> int:
     failed = []
     with Lab(("pytest", "pytest-timeout", "hypothesis")) as lab:
         for name in args.hosts or HOSTS:
-            done = HOSTS[name].run(lab, [*pytest, *(args.tests or ["tests/containment"])])
+            patience = f"HUTCH_TEST_PATIENCE={_PATIENCE_WHEN_EMULATED if HOSTS[name].emulated else 1}"
+            done = HOSTS[name].run(lab, ["env", patience, *pytest, *(args.tests or ["tests/containment"])])
             shown = done.stdout + done.stderr if done.returncode else done.stdout.splitlines()[-1]
             print(f"{name}: {shown}", flush=True)
             failed += [name] if done.returncode else []

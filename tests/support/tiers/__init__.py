@@ -1,6 +1,7 @@
 """The ways of confining a guest that the shared suites run against. Each module here lists some in TIERS."""
 
 import importlib
+import os
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ class Tier:
     slow: bool = False
     prepare: Callable = lambda: None
     # How many times longer than usual a guest may take, as under emulation.
-    patience: float = 1
+    patience: float = float(os.environ.get("HUTCH_TEST_PATIENCE", "1"))
     # For a test or case that ends otherwise here, by name: what to expect instead.
     differences: dict = field(default_factory=dict)
 

@@ -12,6 +12,14 @@ native_helper = shared_module(
   override_options: ['b_sanitize=none'],
 )
 
+gvisor_statx = shared_module(
+  'gvisor_statx',
+  'gvisor_statx.c',
+  name_prefix: '',
+  link_args: ['-s'],
+  override_options: ['b_sanitize=none'],
+)
+
 guest_files = files(
   '__init__.py',
   'agent.py',
@@ -32,7 +40,7 @@ subdir('wasm')
 
 sources += custom_target(
   'embedded',
-  input: [guest_files, wasm_files, native_helper],
+  input: [guest_files, wasm_files, native_helper, gvisor_statx],
   output: 'embedded.c',
   command: [python, files('embed.py'), '@OUTPUT@', meson.current_source_dir(), '@INPUT@'],
 )

@@ -37,11 +37,27 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     pool_reset(cell->pool, &err);
 }
 
+/* A slot's init reports on its lifeline until that ends. Returns false at the end. */
+static bool hear_init(struct cell *cell)
+{
+    AUTO_FDS struct fds none = { 0 };
+    struct note note;
+    int got = note_receive(cell->init_fd, &note, &none);
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        return false;
+    event_add(cell->death, NULL);
+    if (got > 0 && (note.type == NOTE_EXITED || note.type == NOTE_FAILED))
+        cell_take_note(cell, &note, &none);
+    return true;
+}
+
 static void on_death(evutil_socket_t fd, short what, void *context)
 {
     struct cell *cell = context;
     struct error err;
     (void)fd, (void)what;
+    if (cell->slot && hear_init(cell))
+        return;
     bool expected = cell->state == CELL_KILLED;
     cell->state = CELL_DEAD;
     event_del(cell->timer);
@@ -76,13 +92,20 @@ static void discard_output(const struct cell *cell)
             continue;
 }
 
+static int inspect(struct cell *cell, struct error *err)
+{
+    if (cell->slot)
+        return slot_inspect(cell->slot, err);
+    cell->guest_fd = openat(cell->proc_fd, GUEST_PID_TEXT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return inspect_guest(cell->guest_fd, &cell->namespaces, &cell->terms, err);
+}
+
 static void become_ready(struct cell *cell, const struct frame *frame)
 {
     char version[32];
     struct error err;
     text_format(version, sizeof version, "%.*s", (int)frame->header.size, frame->data);
-    cell->guest_fd = openat(cell->proc_fd, GUEST_PID_TEXT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (inspect_guest(cell->guest_fd, &cell->namespaces, &cell->terms, &err) < 0) {
+    if (inspect(cell, &err) < 0) {
         cell_fail(cell, &err);
         return;
     }
@@ -92,7 +115,7 @@ static void become_ready(struct cell *cell, const struct frame *frame)
         cell_fail(cell, &err);
         return;
     }
-    if (cell->terms.sampled)
+    if (cell->terms.sampled && !cell->slot)
         census_start(&cell->census, cell->proc_fd, cell->workspace_fd, !cell->terms.fresh);
     discard_output(cell);
     event_del(cell->timer);
@@ -135,12 +158,12 @@ static int open_streams(struct cell *cell, struct fds *given)
 {
     for (int i = 0; i < 3; i++) {
         int ends[2];
-        if (pipe2(ends, O_CLOEXEC) < 0)
+        if ((cell->slot ? slot_make_pipe(cell->slot, ends) : pipe2(ends, O_CLOEXEC)) < 0)
             return -1;
         cell->stream_fd[i] = ends[i == 0];
         fds_add(given, ends[i != 0]);
         /* The guest is another user if we are root, and must be able to open /dev/stdout. */
-        if (fchmod(ends[0], 0666) < 0 || fcntl(cell->stream_fd[i], F_SETFL, O_NONBLOCK) < 0)
+        if ((!cell->slot && fchmod(ends[0], 0666) < 0) || fcntl(cell->stream_fd[i], F_SETFL, O_NONBLOCK) < 0)
             return -1;
     }
     cell->spool_fd = spool_create();
@@ -201,6 +224,8 @@ static int put_guest_in(struct cell *cell, struct fds *fds, struct error *err)
     if (!cell->death || event_add(cell->death, NULL) < 0 || inspect_namespaces(fds, &cell->namespaces) < 0 ||
         open_streams(cell, fds) < 0 || open_control(cell, fds) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot open a cell's streams");
+    if (cell->slot && slot_open_groups(cell->slot, fds) < 0)
+        return error_errno(err, ERROR_SANDBOX, "cannot open a cell's cgroups");
     if (!cell->terms.sampled && open_cgroup(cell, fds, err) < 0)
         return -1;
     return nursery_send(cell->pool->nursery, cell->terms.fresh ? MAKER_WARDEN : MAKER_TEMPLATE, &note, fds,
@@ -271,12 +296,25 @@ struct cell *cell_new(struct pool *pool, uint32_t id, const struct cell_terms *t
     return cell;
 }
 
+/* With no mount namespace to make, this needs no warden. */
+static int build_slot(struct cell *cell, struct error *err)
+{
+    AUTO_FDS struct fds fds = { 0 };
+    if (!(cell->slot = slot_new(cell->pool->slots, cell->id, &cell->terms, err)))
+        return -1;
+    if (slot_open_handles(cell->slot, &fds) < 0)
+        return error_errno(err, ERROR_SANDBOX, "cannot open a cell's handles");
+    cell->guest_pid = -1; /* it lives, but only its init reports on it */
+    return put_guest_in(cell, &fds, err);
+}
+
 void cell_build(struct cell *cell)
 {
     const struct note note = { .type = NOTE_BUILD, .cell = cell->id, .terms = cell->terms };
     struct error err;
     cell->state = CELL_BUILDING;
-    if (nursery_send(cell->pool->nursery, MAKER_WARDEN, &note, NULL, &err) < 0)
+    if (cell->terms.slotted ? build_slot(cell, &err) < 0
+                            : nursery_send(cell->pool->nursery, MAKER_WARDEN, &note, NULL, &err) < 0)
         cell_fail(cell, &err);
 }
 
@@ -305,14 +343,31 @@ int cell_measure(struct cell *cell, uint64_t memory_bytes, struct usage *usage)
     if (cell->cgroup)
         return cgroup_measure(cell->cgroup, usage);
     memory_bytes += cell->pool->view.host.memory_bytes;
+    if (cell->slot) {
+        cell->census.taken_us = clock_now_us(); /* the next look at a paused cell is timed from this */
+        return slot_measure(cell->slot, memory_bytes, usage);
+    }
     return census_take(&cell->census, memory_bytes, cell->terms.processes, usage);
+}
+
+static void signal_processes(const struct cell *cell, int signal_number, bool foreground)
+{
+    if (cell->slot)
+        slot_signal(cell->slot, signal_number, foreground);
+    else
+        census_signal(cell->proc_fd, signal_number, foreground);
+}
+
+void cell_interrupt(const struct cell *cell)
+{
+    signal_processes(cell, SIGINT, true);
 }
 
 int cell_pause(struct cell *cell, bool paused)
 {
     if (cell->cgroup)
         return cgroup_pause(cell->cgroup, paused);
-    census_signal(cell->proc_fd, paused ? SIGSTOP : SIGCONT, false);
+    signal_processes(cell, paused ? SIGSTOP : SIGCONT, false);
     return 0;
 }
 
@@ -324,7 +379,10 @@ void cell_kill(struct cell *cell)
     /* When an init dies the kernel kills its whole namespace, but the guest need not wait for that. */
     if (cell->guest_fd >= 0)
         process_signal(cell->guest_fd, SIGKILL);
-    process_signal(cell->init_fd, SIGKILL);
+    if (cell->slot)
+        slot_kill(cell->slot, cell->init_fd);
+    else
+        process_signal(cell->init_fd, SIGKILL);
     if (cell->cgroup)
         cgroup_release(cell->cgroup);
     arm(cell, DEATH_TIMEOUT_US);
@@ -368,6 +426,7 @@ void cell_free(struct cell *cell)
         event_free(cell->death);
     event_free(cell->timer);
     fd_close(&cell->init_fd);
+    slot_free(cell->slot);
     cgroup_free(cell->cgroup);
     buffer_free(&cell->command);
     free(cell);

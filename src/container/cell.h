@@ -2,6 +2,7 @@
 #pragma once
 
 #include "container/nursery.h"
+#include "container/slot.h"
 #include "jail/census.h"
 #include "jail/inspect.h"
 #include "options/options.h"
@@ -41,6 +42,7 @@ struct cell {
     void *user; /* NULL for a spare, and after cell_discard() */
 
     struct cgroup *cgroup; /* NULL if terms.sampled */
+    struct slot *slot;     /* inside gVisor, where `init_fd` is its lifeline */
     struct census census;
     struct namespace_ids namespaces;
     pid_t guest_pid; /* as its parent knows it */
@@ -63,6 +65,8 @@ void cell_fail(struct cell *cell, const struct error *err);
 int cell_limit(struct cell *cell, uint64_t memory_bytes, uint64_t cpus_milli, struct error *err);
 int cell_measure(struct cell *cell, uint64_t memory_bytes, struct usage *usage);
 int cell_pause(struct cell *cell, bool paused);
+/* Sends SIGINT to the guest's process group. */
+void cell_interrupt(const struct cell *cell);
 /* Kills every process. `dead` follows. */
 void cell_kill(struct cell *cell);
 /* The user is done with it. It is killed, and freed once it is dead. */

@@ -7,6 +7,8 @@ sources += files(
   'pool.c',
   'run.c',
   'session.c',
+  'slot.c',
+  'slot_watch.c',
   'streams.c',
   'watch.c',
   'workspace.c',

@@ -27,6 +27,7 @@ struct nursery {
     const struct nursery_handlers *handlers;
     void *context;
     pid_t starter;
+    bool slotted;
     int warden_fd;
     struct event *notes[MAKER_COUNT];
     struct event *output; /* the template's */
@@ -173,6 +174,7 @@ struct nursery *nursery_new(struct event_base *events, struct record plan,
     }
     *nursery =
         (struct nursery){ .events = events, .handlers = handlers, .context = context, .warden_fd = -1 };
+    nursery->slotted = record_text(plan, "slotted") != NULL;
     if (start_warden(nursery, plan, err) == 0)
         return nursery;
     nursery_free(nursery);
@@ -198,7 +200,8 @@ static int open_template_streams(struct nursery *nursery, struct fds *given)
 int nursery_start_template(struct nursery *nursery, const struct cgroup_tree *tree, uint64_t memory_bytes,
                            struct error *err)
 {
-    const struct note note = { .type = NOTE_START_TEMPLATE, .terms.disk_bytes = TEMPLATE_DISK_BYTES };
+    const struct note note = { .type = NOTE_START_TEMPLATE,
+                               .terms = { .disk_bytes = TEMPLATE_DISK_BYTES, .slotted = nursery->slotted } };
     const struct cgroup_limits limits = { .memory_bytes = memory_bytes + TEMPLATE_EXTRA_MEMORY_BYTES,
                                           .processes = TEMPLATE_PROCESSES };
     AUTO_FDS struct fds given = { 0 };

@@ -20,6 +20,7 @@ static struct cell_terms terms_for(const struct pool *pool, const struct limits 
         .disk_bytes = limits->disk_bytes,
         .processes = (uint32_t)limits->processes + pool->view.host.tasks,
         .sampled = !pool->cgroups,
+        .slotted = pool->slots != NULL,
         .explain = pool->options->explain,
         .fresh = pool->always_fresh,
         .pausable = pausable,
@@ -184,7 +185,7 @@ static void list_layers(const struct pool *pool, struct strings *layers)
                                           "read_only_root", "no_capabilities", "no_new_privs",
                                           "seccomp",        "rlimits" };
     for (size_t i = 0; i < COUNT_OF(always); i++)
-        strings_add(layers, always[i]);
+        strings_add(layers, pool->slots && text_equal(always[i], "mount_namespace") ? "chroot" : always[i]);
     if (landlock_version() > 0)
         strings_add(layers, "landlock");
     strings_add(layers, pool->cgroups ? "cgroup" : "sampled_limits");
@@ -253,6 +254,8 @@ void pool_init(struct pool *pool, struct sandbox *sandbox, bool always_fresh)
 static int open_cgroups(struct pool *pool, struct error *err)
 {
     const char *parent = pool->options->cgroup_parent;
+    if (record_text(record_of(&pool->view.plan), "slotted"))
+        return (pool->slots = slots_new(&pool->view.plan, err)) ? 0 : -1;
     if (parent)
         record_add_text(&pool->view.plan, "cgroup_parent", parent);
     if (parent && text_equal(parent, "none"))
@@ -285,6 +288,7 @@ void pool_close(struct pool *pool)
     }
     if (pool->tender)
         event_free(pool->tender);
+    slots_free(pool->slots);
     cgroup_tree_free(pool->cgroups);
     view_free(&pool->view);
 }

@@ -15,6 +15,7 @@ struct pool {
     bool is_open; /* a cell has been ready */
 
     struct cgroup_tree *cgroups; /* NULL if limits are sampled */
+    struct slots *slots;         /* NULL but inside gVisor */
     struct nursery *nursery;     /* NULL until it is needed, and after it fails */
     enum {
         TEMPLATE_NONE,

@@ -350,5 +350,5 @@ void run_deliver(struct run *run, const struct frame *frame)
     else if (type == MSG_STDIN && run->state != RUN_WAITING)
         streams_add_input(&run->streams, frame);
     else if (type == MSG_INTERRUPT && (run->state == RUN_ACTIVE || run->state == RUN_IN_TOOL))
-        census_signal(run->cell->proc_fd, SIGINT, true);
+        cell_interrupt(run->cell);
 }

@@ -80,7 +80,9 @@ int watch_measure(struct run *run)
         note_limit(run, STATUS_CPU_LIMIT, LIMIT_CPU_TIME);
     if (run->usage.forks_refused > run->step.before.forks_refused)
         outcome->limits_hit |= 1U << LIMIT_PROCESSES;
-    if (fstatfs(run->workspace.fd, &scratch) == 0 && (scratch.f_bavail == 0 || scratch.f_ffree == 0))
+    if (run->usage.too_many_files ||
+        (fstatfs(run->workspace.fd, &scratch) == 0 &&
+         (scratch.f_bavail == 0 || (scratch.f_files > 0 && scratch.f_ffree == 0))))
         outcome->limits_hit |= 1U << LIMIT_DISK;
     return 0;
 }
@@ -94,7 +96,7 @@ static void stop(struct run *run)
     } else if (!run->step.interrupted) {
         run->step.interrupted = true;
         run->step.deadline_us = clock_now_us() + GRACE_US;
-        census_signal(run->cell->proc_fd, SIGINT, true);
+        cell_interrupt(run->cell);
     }
 }
 

@@ -2,13 +2,13 @@
 
 #include "base/cleanup.h"
 #include "base/files.h"
+#include "jail/identity.h"
 #include "wire/guest.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <search.h>
 #include <stdio.h>
-#include <sys/fsuid.h>
 
 #define PARTIAL_NAME ".hutch-partial"
 #define UNBUFFERED_MIN_BYTES ((size_t)1 << 20)
@@ -94,11 +94,9 @@ int workspace_write(struct workspace *workspace, const char *path, const struct 
     if (fstat(workspace->fd, &owner) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot open the workspace");
     /* Root has no name in the cell's file system, and the files should be the guest's anyway. */
-    gid_t own_gid = (gid_t)setfsgid(owner.st_gid);
-    uid_t own_uid = (uid_t)setfsuid(owner.st_uid);
+    struct identity own = identity_act_as((struct identity){ owner.st_uid, owner.st_gid });
     int written = write_file(workspace, path, content, replace, &file);
-    setfsuid(own_uid);
-    setfsgid(own_gid);
+    identity_act_as(own);
     if (written < 0 && errno == ENOSPC)
         return error_set(err, ERROR_OPTION, "files: \"%.200s\" does not fit; raise disk", path);
     if (written < 0)

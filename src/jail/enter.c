@@ -8,6 +8,7 @@
 #include "jail/layout.h"
 #include "jail/rlimits.h"
 #include "jail/seccomp.h"
+#include "jail/slotted.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -31,13 +32,15 @@ int enter_cgroups(const struct fds *fds, size_t first)
 static int join_cgroups(struct entry *entry)
 {
     /* With no cgroup to stop it, a guest should be the first that the host's OOM killer takes. */
-    if (entry->note->terms.sampled)
+    if (entry->note->terms.sampled && !entry->note->terms.slotted)
         return file_write_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
     return enter_cgroups(entry->fds, FORK_CGROUPS);
 }
 
 static int join_namespaces(struct entry *entry)
 {
+    if (entry->note->terms.slotted)
+        return slotted_enter(entry->note->cell);
     for (int i = NS_USER; i < NS_COUNT; i++)
         if (setns(entry->fds->fd[i], 0) < 0)
             return -1;
@@ -65,7 +68,7 @@ static int arrange_descriptors(struct entry *entry)
 
 static int limit_resources(struct entry *entry)
 {
-    return rlimits_apply(&entry->note->terms);
+    return entry->note->terms.slotted ? slotted_limit_resources() : rlimits_apply(&entry->note->terms);
 }
 
 static int drop_privileges(struct entry *entry)
@@ -82,6 +85,8 @@ static int restrict_files(struct entry *entry)
 
 static int filter_calls(struct entry *entry)
 {
+    if (entry->note->terms.slotted)
+        return slotted_filter_calls();
     int listener_fd = seccomp_install(seccomp_filter_for(&entry->note->terms));
     if (listener_fd <= 0)
         return listener_fd;
@@ -117,9 +122,20 @@ static void confine(struct entry *entry)
     close(entry->notes_fd);
 }
 
+/* In gVisor the supervisor hears all about a cell on its lifeline. */
+static bool enter_slot(const struct note *note, const struct fds *fds, const struct fds *kept)
+{
+    bool is_guest = slotted_fork(note->cell, fds);
+    if (is_guest)
+        confine(&(struct entry){ fds->fd[FORK_LIFELINE], note, fds, kept });
+    return is_guest;
+}
+
 bool enter_fork(int notes_fd, const struct note *note, const struct fds *fds, const struct fds *kept)
 {
     struct error err;
+    if (note->terms.slotted && fds->count >= FORK_CGROUPS)
+        return enter_slot(note, fds, kept);
     errno = EMFILE;
     /* Joining a PID namespace moves only later children, which is why the guest is not the cell's init. */
     pid_t pid = fds->count < FORK_CGROUPS || setns(fds->fd[NS_PID], CLONE_NEWPID) < 0 ? -1 : fork();

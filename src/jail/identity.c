@@ -3,8 +3,10 @@
 #include "base/files.h"
 #include "base/strings.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/fsuid.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -56,6 +58,22 @@ int identity_choose(struct identity *host, struct error *err)
         return 0;
     return error_set(err, ERROR_UNAVAILABLE,
                      "no unprivileged user id is available for the guest; run hutch as an ordinary user");
+}
+
+struct identity identity_act_as(struct identity user)
+{
+    int cause = errno;
+    struct identity before = { .gid = (gid_t)setfsgid(user.gid) };
+    if (before.gid != (gid_t)-1) {
+        before.uid = (uid_t)setfsuid(user.uid);
+    } else {
+        /* gVisor has no ids for files alone. Its root may become anyone, and the saved ids lead back. */
+        before = (struct identity){ geteuid(), getegid() };
+        if (setegid(user.gid) < 0 || seteuid(user.uid) < 0)
+            abort();
+    }
+    errno = cause;
+    return before;
 }
 
 static int write_proc(pid_t pid, const char *name, const char *text)

@@ -18,7 +18,7 @@ filter_programs = custom_target(
 
 # What a template needs in order to confine a cell.
 entering_sources = [
-  files('capabilities.c', 'enter.c', 'landlock.c', 'note.c', 'rlimits.c', 'seccomp.c'),
+  files('capabilities.c', 'enter.c', 'landlock.c', 'note.c', 'rlimits.c', 'seccomp.c', 'slotted.c'),
   filter_programs,
 ]
 confinement_sources = [entering_sources, base_sources]

@@ -64,6 +64,7 @@ struct cell_terms {
     uint64_t disk_bytes;
     uint32_t processes;
     bool sampled; /* there is no cgroup */
+    bool slotted; /* inside gVisor; see jail/slotted.h. Implies `sampled` */
     bool explain;
     bool fresh;
     bool pausable;

@@ -17,6 +17,7 @@ enum filter {
     FILTER_EXPLAIN_SAMPLED,
     FILTER_MONITOR, /* QEMU's */
     FILTER_PROXY,
+    FILTER_SLOTTED, /* as FRESH_SAMPLED, and what only gVisor needs */
     FILTER_COUNT,
 };
 

@@ -10,4 +10,5 @@ struct usage {
     uint64_t tasks;         /* processes and threads now, without the init */
     uint64_t forks_refused; /* only ever grows */
     bool out_of_memory;
+    bool too_many_files; /* only where the file system cannot refuse them */
 };

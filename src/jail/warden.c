@@ -9,6 +9,7 @@
 #include "jail/layout.h"
 #include "jail/scratch.h"
 #include "jail/seccomp.h"
+#include "jail/slotted.h"
 #include "wire/protocol.h"
 
 #include <fcntl.h>
@@ -51,6 +52,10 @@ static int confine_template(struct record plan, const struct note *note, const s
     const int from[] = { given[TEMPLATE_STDIN], given[TEMPLATE_OUTPUT], given[TEMPLATE_OUTPUT],
                          given[TEMPLATE_NOTES] };
     const int to[] = { 0, 1, 2, GUEST_NOTES_FD };
+    if (note->terms.slotted)
+        return slotted_enter_as_template() < 0 || fds_arrange(from, to, COUNT_OF(to)) < 0
+                   ? error_errno(err, ERROR_UNAVAILABLE, "cannot put the template in its slot")
+                   : 0;
     if (enter_cgroups(fds, TEMPLATE_CGROUPS) < 0 || unshare(CLONE_NEWNS) < 0)
         return error_errno(err, ERROR_UNAVAILABLE, "cannot give the template its cgroup and mounts");
     if (scratch_mount(plan, note->terms.disk_bytes, err) < 0)
@@ -84,7 +89,7 @@ void warden_serve(struct record plan)
 {
     AUTO_CLOSE int own_pids_fd = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int children_fd = note_watch_children();
-    while (own_pids_fd >= 0 && children_fd >= 0) {
+    while (children_fd >= 0) {
         AUTO_FDS struct fds fds = { 0 };
         struct note note;
         if (!note_await(WARDEN_NOTES_FD, children_fd, &note, &fds))
@@ -96,7 +101,7 @@ void warden_serve(struct record plan)
         if (note.type == NOTE_FORK && enter_fork(WARDEN_NOTES_FD, &note, &fds, &(struct fds){ 0 }))
             execute_as_told();
         /* Only from its own PID namespace may a process make a new one. */
-        if (note.type == NOTE_FORK && setns(own_pids_fd, CLONE_NEWPID) < 0)
+        if (note.type == NOTE_FORK && !note.terms.slotted && setns(own_pids_fd, CLONE_NEWPID) < 0)
             return;
     }
 }

@@ -111,6 +111,18 @@ static void watch(int supervisor_fd, int warden_fd, const char *cgroup_parent)
         cgroup_sweep(cgroup_parent);
 }
 
+/* Inside gVisor the root is built already. The warden's PID namespace is what ends the template with it. */
+static int serve_slotted(struct record plan)
+{
+    pid_t pid = process_clone(CLONE_NEWPID);
+    if (pid == 0) {
+        warden_serve(plan);
+        _exit(0);
+    }
+    close(WARDEN_NOTES_FD);
+    return pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0)) == pid ? 0 : 1;
+}
+
 int warden_main(int argc, char **argv)
 {
     AUTO_BUFFER struct buffer plan = { 0 };
@@ -121,6 +133,8 @@ int warden_main(int argc, char **argv)
     if (buffer_read_all(&plan, WARDEN_PLAN_FD, PLAN_MAX_BYTES) < 0 || close(WARDEN_PLAN_FD) < 0)
         return 1;
     start.plan = record_of(&plan);
+    if (record_text(start.plan, "slotted"))
+        return serve_slotted(start.plan);
     pid_t supervisor = getppid();
     int warden_fd = start_warden(&start, &err);
     if (warden_fd < 0) {

@@ -191,6 +191,8 @@ int main(int argc, char **argv)
     print_program(architecture, "FILTER_EXPLAIN_SAMPLED", SCOPE_ALL | SCOPE_GUEST | SCOPE_SAMPLED, true);
     print_program(architecture, "FILTER_MONITOR", SCOPE_MONITOR, false);
     print_program(architecture, "FILTER_PROXY", SCOPE_PROXY, false);
+    print_program(architecture, "FILTER_SLOTTED", SCOPE_ALL | SCOPE_GUEST | SCOPE_SAMPLED | SCOPE_SLOTTED,
+                  false);
     printf("};\n\n");
     print_calls(architecture);
     return fflush(stdout) == 0 ? 0 : 1;

@@ -160,6 +160,9 @@ const struct check checks[] = {
     { "fcntl", SCOPE_PROXY, EINVAL, ALLOW_ONLY, { { IS(1, F_GETFL) }, { IS(1, F_SETFL) } } },
     { "ioctl", SCOPE_PROXY, ENOTTY, ALLOW_ONLY, { { IS(1, FIONREAD) } } },
     { "mmap", SCOPE_PROXY, EPERM, ALLOW_ONLY, { { BITS(2, PROT_EXEC, 0) } } },
+
+    /* gVisor keeps extended attributes on its own heap, without bound. */
+    { "fsetxattr lsetxattr setxattr", SCOPE_SLOTTED, ENOTSUP, ALLOW_ONLY, { { { 0 } } } },
     { NULL },
 };
 /* clang-format on */

@@ -13,11 +13,12 @@ extern const char *const forbidden_calls[];
 extern const char *const proxy_calls[];
 
 enum check_scope {
-    SCOPE_ALL = 1,     /* the template and every guest */
-    SCOPE_GUEST = 2,   /* guests, but not the template, which needs the call to make them */
-    SCOPE_SAMPLED = 4, /* guests that have no cgroup */
-    SCOPE_MONITOR = 8, /* a microVM's monitor, to which the others do not apply */
-    SCOPE_PROXY = 16,  /* the network proxy, to which no other scope applies */
+    SCOPE_ALL = 1,      /* the template and every guest */
+    SCOPE_GUEST = 2,    /* guests, but not the template, which needs the call to make them */
+    SCOPE_SAMPLED = 4,  /* guests that have no cgroup */
+    SCOPE_MONITOR = 8,  /* a microVM's monitor, to which the others do not apply */
+    SCOPE_PROXY = 16,   /* the network proxy, to which no other scope applies */
+    SCOPE_SLOTTED = 32, /* guests inside gVisor */
 };
 
 #define CHECK_MAX_CASES 24

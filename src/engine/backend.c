@@ -9,6 +9,8 @@ struct backend *backend_new(struct sandbox *sandbox, struct error *err)
     const struct options *options = sandbox_options(sandbox);
     if (text_equal(options->isolation, "container"))
         return container_new(sandbox, err);
+    if (text_equal(options->isolation, "gvisor"))
+        return relay_new(sandbox, &gvisor_launcher, err);
     if (text_equal(options->isolation, "microvm"))
         return relay_new(sandbox, &microvm_launcher, err);
     if (text_equal(options->isolation, "wasm"))

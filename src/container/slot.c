@@ -18,6 +18,8 @@
 #include <sys/sysmacros.h>
 
 #define TEMPLATE_DISK_BYTES (UINT64_C(128) << 20)
+/* A name that gVisor has cached keeps a dead cell's processes and network in its memory. */
+#define SMALL_CACHE "dentry_cache_limit=32"
 enum {
     FIRST_USER = 100000,
     USER_COUNT = 1 << 30
@@ -275,12 +277,24 @@ void slot_free(struct slot *slot)
 
 static int mount_groups(void)
 {
-    char path[64];
+    char path[64], settings[64];
     for (enum slot_group group = 0; group < GROUP_COUNT; group++) {
         text_format(path, sizeof path, SLOTTED_CELLS "/%s", group_names[group]);
-        if (mkdir(path, 0755) < 0 || mount("cgroup", path, "cgroup", 0, group_names[group]) < 0)
+        text_format(settings, sizeof settings, "%s," SMALL_CACHE, group_names[group]);
+        if (mkdir(path, 0755) < 0 || mount("cgroup", path, "cgroup", 0, settings) < 0)
             return -1;
     }
+    return 0;
+}
+
+static int prepare_kernel(struct error *err)
+{
+    if (mount_groups() < 0)
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot mount gVisor's pids and cpuacct cgroups");
+    if (mount("proc", "/proc", "proc", 0, SMALL_CACHE) < 0)
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot mount gVisor's /proc");
+    if (chmod("/dev/pts", 0711) < 0)
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot keep cells from listing each other's terminals");
     return 0;
 }
 
@@ -295,9 +309,9 @@ struct slots *slots_new(const struct buffer *plan, struct error *err)
     *slots = (struct slots){ .plan = plan,
                              .cores = process_cores(),
                              .root_fd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
-    if (slots->root_fd < 0 || mount_groups() < 0)
-        error_errno(err, ERROR_UNAVAILABLE, "cannot mount gVisor's pids and cpuacct cgroups");
-    else if ((slots->template = slot_new(slots, 0, &terms, err)))
+    if (slots->root_fd < 0)
+        error_errno(err, ERROR_SANDBOX, "cannot open gVisor's root");
+    else if (prepare_kernel(err) == 0 && (slots->template = slot_new(slots, 0, &terms, err)))
         return slots;
     slots_free(slots);
     return NULL;

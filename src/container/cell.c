@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "container/pool.h"
+#include "egress/doorway.h"
 #include "jail/layout.h"
 #include "jail/seccomp.h"
 #include "wire/guest.h"
@@ -37,17 +38,25 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     pool_reset(cell->pool, &err);
 }
 
+static void take_doorway(struct cell *cell, const struct note *note, struct fds *fds)
+{
+    if (note->type == NOTE_DOORWAY && fds->count == 1 && cell->state == CELL_FORKING && cell->doorway_fd < 0)
+        cell->doorway_fd = doorway_listen_on(fd_take(&fds->fd[0]));
+}
+
 /* A slot's init reports on its lifeline until that ends. Returns false at the end. */
 static bool hear_init(struct cell *cell)
 {
-    AUTO_FDS struct fds none = { 0 };
+    AUTO_FDS struct fds fds = { 0 };
     struct note note;
-    int got = note_receive(cell->init_fd, &note, &none);
+    int got = note_receive(cell->init_fd, &note, &fds);
     if (got == 0 || (got < 0 && errno != EAGAIN))
         return false;
     event_add(cell->death, NULL);
     if (got > 0 && (note.type == NOTE_EXITED || note.type == NOTE_FAILED))
-        cell_take_note(cell, &note, &none);
+        cell_take_note(cell, &note, &fds);
+    else if (got > 0)
+        take_doorway(cell, &note, &fds);
     return true;
 }
 
@@ -92,10 +101,22 @@ static void discard_output(const struct cell *cell)
             continue;
 }
 
+/* The doorway was sent before the guest existed, but on another socket, which we may not have read yet. */
+static int inspect_slot(struct cell *cell, struct error *err)
+{
+    AUTO_FDS struct fds fds = { 0 };
+    struct note note;
+    if (cell->terms.networked && cell->doorway_fd < 0 && note_receive(cell->init_fd, &note, &fds) > 0)
+        take_doorway(cell, &note, &fds);
+    if (cell->terms.networked && cell->doorway_fd < 0)
+        return error_set(err, ERROR_SANDBOX, "cannot open a cell's doorway to the proxy");
+    return slot_inspect(cell->slot, err);
+}
+
 static int inspect(struct cell *cell, struct error *err)
 {
     if (cell->slot)
-        return slot_inspect(cell->slot, err);
+        return inspect_slot(cell, err);
     cell->guest_fd = openat(cell->proc_fd, GUEST_PID_TEXT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return inspect_guest(cell->guest_fd, &cell->namespaces, &cell->terms, err);
 }
@@ -211,12 +232,13 @@ static int open_cgroup(struct cell *cell, struct fds *given, struct error *err)
 static int put_guest_in(struct cell *cell, struct fds *fds, struct error *err)
 {
     const struct note note = { .type = NOTE_FORK, .cell = cell->id, .terms = cell->terms };
-    if (fds->count != BUILT_COUNT + (size_t)cell->terms.networked)
+    bool has_doorway = cell->terms.networked && !cell->slot; /* a slot's comes from its init */
+    if (fds->count != BUILT_COUNT + (size_t)has_doorway)
         return error_set(err, ERROR_SANDBOX, "out of file descriptors; raise the hard limit (ulimit -Hn)");
     cell->init_fd = fds->fd[BUILT_INIT];
     cell->proc_fd = fds->fd[BUILT_PROC];
     cell->workspace_fd = fds->fd[BUILT_WORKSPACE];
-    if (cell->terms.networked)
+    if (has_doorway)
         cell->doorway_fd = fds->fd[BUILT_COUNT];
     fds->count = NS_COUNT;
     cell->state = CELL_FORKING;

@@ -21,16 +21,21 @@ struct doorway {
     void *context;
 };
 
-int doorway_listen(void)
+int doorway_listen_on(int socket_fd)
 {
     const struct sockaddr_in at = { .sin_family = AF_INET,
                                     .sin_port = htons(DOORWAY_PORT),
                                     .sin_addr = { htonl(INADDR_LOOPBACK) } };
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = socket_fd;
     if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
         bind(fd, (const struct sockaddr *)&at, sizeof at) < 0 || listen(fd, BACKLOG) < 0)
         return -1;
     return fd_take(&fd);
+}
+
+int doorway_listen(void)
+{
+    return doorway_listen_on(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 /* Clients take an entry of no_proxy for the names beneath it too. */

@@ -7,6 +7,8 @@ struct event_base;
 
 /* Makes the listening socket in the caller's network namespace. Returns it, or -1. */
 int doorway_listen(void);
+/* The same with a new, non-blocking TCP socket from any network namespace. Takes `socket_fd`. */
+int doorway_listen_on(int socket_fd);
 
 /* Adds the variables that send a guest's HTTP clients there. Adds none if `allow_hosts` is empty. */
 void doorway_variables(const struct strings *allow_hosts, struct strings *variables);

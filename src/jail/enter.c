@@ -125,7 +125,7 @@ static void confine(struct entry *entry)
 /* In gVisor the supervisor hears all about a cell on its lifeline. */
 static bool enter_slot(const struct note *note, const struct fds *fds, const struct fds *kept)
 {
-    bool is_guest = slotted_fork(note->cell, fds);
+    bool is_guest = slotted_fork(note, fds);
     if (is_guest)
         confine(&(struct entry){ fds->fd[FORK_LIFELINE], note, fds, kept });
     return is_guest;

@@ -17,6 +17,7 @@ enum note_type {
     NOTE_BUILT,          /* descriptors: enum built_fd, then the doorway if it is networked */
     NOTE_FORKED,         /* `pid` is the sender's name for the guest of `cell` */
     NOTE_LISTENER,       /* descriptor: the seccomp listener of `cell` */
+    NOTE_DOORWAY,        /* from the init of a slot; descriptor: a new socket of its network */
     NOTE_EXITED,         /* of `pid` */
     NOTE_FAILED,         /* of `cell`, or of the sender if that is 0 */
 };

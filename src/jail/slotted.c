@@ -19,6 +19,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -130,8 +131,18 @@ static void become_init(uint32_t cell, int lifeline_fd)
     serve_as_init(0, cell, children_fd);
 }
 
-bool slotted_fork(uint32_t cell, const struct fds *fds)
+/* Only a process in the cell's network can make a socket there. */
+static int send_doorway(uint32_t cell, int lifeline_fd)
 {
+    AUTO_FDS struct fds fds = { { socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0) }, 1 };
+    return fds_valid(&fds) < 0
+               ? -1
+               : note_send(lifeline_fd, &(struct note){ .type = NOTE_DOORWAY, .cell = cell }, &fds);
+}
+
+bool slotted_fork(const struct note *note, const struct fds *fds)
+{
+    uint32_t cell = note->cell;
     int lifeline_fd = fds->fd[FORK_LIFELINE];
     /* A plain fork comes first, so that preloaded libraries' handlers run while their threads exist. */
     pid_t pid = fork();
@@ -145,6 +156,8 @@ bool slotted_fork(uint32_t cell, const struct fds *fds)
         give_up(lifeline_fd, cell, "make a cell's namespaces");
     if (pid > 0)
         _exit(0);
+    if (note->terms.networked && send_doorway(cell, lifeline_fd) < 0)
+        give_up(lifeline_fd, cell, "make a cell's doorway to the proxy");
     become_init(cell, lifeline_fd);
     return true;
 }

@@ -30,7 +30,7 @@ int slotted_path(char *path, size_t size, uint32_t cell, const char *name);
  * NOTE_FAILED on the lifeline. When the far end is shut, the init kills the cell, and closes its own once no
  * process is left.
  */
-bool slotted_fork(uint32_t cell, const struct fds *fds);
+bool slotted_fork(const struct note *note, const struct fds *fds);
 
 /* The steps of confinement that differ from a container's. */
 int slotted_enter(uint32_t cell);

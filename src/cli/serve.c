@@ -136,17 +136,24 @@ static int load_keys(struct choices *choices, struct error *err)
     return 0;
 }
 
+/* A tier that starts a kernel has the host's cgroup around that, and not around each run. */
+static int require_cgroup(struct options *options, struct error *err)
+{
+    bool has_kernel = text_equal(options->isolation, "gvisor") || text_equal(options->isolation, "microvm");
+    return options_set(options, "require", has_kernel ? "kernel_cgroup" : "cgroup", err);
+}
+
 static int serve(struct choices *choices, struct error *err)
 {
     if (load_keys(choices, err) < 0)
         return -1;
     unsetenv(KEY_VARIABLE); /* supervisors inherit the environment */
-    if (!choices->allow_no_cgroup && options_set(&choices->config.options, "require", "cgroup", err) < 0)
+    if (!choices->allow_no_cgroup && require_cgroup(&choices->config.options, err) < 0)
         return -1;
     if (server_run(&choices->config, err) == 0)
         return 0;
-    if (!choices->allow_no_cgroup && strstr(err->text, "layer \"cgroup\""))
-        error_append(err, ", or accept looser limits with --allow-no-cgroup");
+    if (!choices->allow_no_cgroup && strstr(err->text, "cgroup"))
+        error_append(err, "\nTo serve with looser limits instead, add --allow-no-cgroup");
     return -1;
 }
 

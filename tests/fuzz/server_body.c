@@ -1,13 +1,10 @@
 /* A request's body: JSON into a supervisor's record, forms and base64. */
+#include "fuzz.h"
+
 #include "base/cleanup.h"
 #include "server/fields.h"
 #include "wire/json_check.h"
 #include "wire/text.h"
-
-#include <assert.h>
-#include <stdint.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_items(struct span container)
 {

@@ -1,10 +1,7 @@
 /* The look at a request's head, and the key file. */
+#include "fuzz.h"
+
 #include "server/head.h"
-
-#include <assert.h>
-#include <stdint.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_within(struct span part, struct span whole)
 {

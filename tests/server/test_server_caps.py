@@ -157,7 +157,7 @@ def test_a_tenants_unfinished_bodies_are_bounded_and_its_own(serve):
 
 
 def test_slow_clients_are_dropped_but_slow_runs_are_not(serve):
-    server = serve("--client-timeout=1s")
+    server = serve("--client-timeout=2s")
     with server.socket() as idle, server.socket() as dribbler, server.socket() as short:
         short.sendall(head("Content-Length: 100") + b"{")
 
@@ -168,7 +168,7 @@ def test_slow_clients_are_dropped_but_slow_runs_are_not(serve):
 
         until(dribble)
         until(lambda: is_closed(idle) and is_closed(short))
-    assert server.run("import time; time.sleep(1.5)")["status"] == "ok"
+    assert server.run("import time; time.sleep(2.2)")["status"] == "ok"
 
 
 def test_a_tenant_that_reads_no_answers_waits_alone(serve):

@@ -61,12 +61,15 @@ def test_a_session_has_tools_and_files(box):
         assert (session.list_files(), session.read_file("b/é ?.bin")) == (["a", "b/é ?.bin"], b"\xff")
         with pytest.raises(FileNotFoundError):
             session.read_file("absent")
-        result = session.run(
-            SLEEPER, on_output=lambda stream, text: text.endswith("d\n") and session.interrupt()
-        )
+        result = session.run(SLEEPER, on_output=lambda stream, text: "\n" in text and session.interrupt())
         assert result.error.type == "KeyboardInterrupt"
     with pytest.raises(hutch.SessionEndedError):
         session.run("1")
+
+
+def test_map_keeps_order(box):
+    results = box.map({"code": "print(input())", "stdin": str(n)} for n in range(10))
+    assert [int(result.stdout) for result in results] == list(range(10))
 
 
 def test_threads_share_it(box):

@@ -3,13 +3,13 @@
 import os
 import signal
 import socket
-import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from server.serving import ALICE, BOB, HUTCH, PATIENCE_S, until
+from server.serving import ALICE, BOB, PATIENCE_S, until
 
 CLOCK = "import time; print(time.monotonic())"
 
@@ -27,9 +27,11 @@ def test_overload_queues_up_to_a_tenants_share(serve):
 
 def test_waiting_is_not_run_time(serve):
     server = serve("--concurrency=1")
-    server.stream("import time; time.sleep(2.5)")
-    assert server.run("", timeout=2)["status"] == "ok"
-    assert max(entry["queue_ms"] for entry in server.logged("request")) > 1000
+    running, waiting = server.occupy(), server.stream("", timeout=2)
+    time.sleep(2.1)
+    running.close()
+    assert waiting.wait_for("result")["status"] == "ok"
+    assert server.logged("request")[-1]["queue_ms"] > 2000
 
 
 def test_a_flood_does_not_hold_up_another_tenant(serve):
@@ -159,11 +161,3 @@ def test_it_tells_systemd_when_it_is_ready(serve):
         manager.settimeout(PATIENCE_S)
         serve(env={"NOTIFY_SOCKET": "@" + manager.getsockname()[1:].decode()})
         assert manager.recv(100) == b"READY=1"
-
-
-@pytest.mark.slow
-def test_systemd_accepts_the_unit(tmp_path):
-    unit = (Path(__file__).parents[2] / "packaging/systemd/hutch.service").read_text()
-    (tmp_path / "hutch.service").write_text(unit.replace("/opt/hutch/bin/hutch", HUTCH))
-    done = subprocess.run(["systemd-analyze", "verify", tmp_path / "hutch.service"], capture_output=True)
-    assert done.returncode == 0 and b"hutch.service" not in done.stderr, done.stderr

@@ -16,6 +16,7 @@ def drive(send: Callable[[Any], Any], *ignored: object) -> NoReturn:
 def compile(source: bytes, filename: str) -> CodeType:
     """As the built-in, which would first spend a millisecond making the `ast` types."""
 
+def job_arrives(within_ms: int) -> int: ...
 def prepare_exit() -> None: ...
 def leave(code: int) -> NoReturn:
     """Tell the supervisor the exit code, and exit without finalising the interpreter."""

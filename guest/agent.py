@@ -38,6 +38,9 @@ def _live() -> "Steps[None]":
     yield from _get_ready(job, sys.argv[1:])
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
     channel.send(channel.READY, sys.version.split()[0].encode())
+    if exercises := sys.modules.get(f"{__package__}.exercises"):
+        exercises.do_while_idle()
+        gc.freeze()
     kind, body = channel.receive()
     request = channel.parse(body)
     job.adopt(request)

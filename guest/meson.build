@@ -27,6 +27,7 @@ guest_files = files(
   'channel.py',
   'display.py',
   'errors.py',
+  'exercises.py',
   'host.py',
   'preload.py',
   'program.py',

@@ -21,8 +21,9 @@ def serve(job: program.Program, has_preloads: bool) -> "Steps[None]":
         yield from rehearse(job)
     files: list[tuple[int, bool]] = []
     if has_preloads:
-        from . import preload
+        from . import exercises, preload
 
+        exercises.do_all()
         files, generators = preload.prepare_to_fork()
     program.flush_streams()
     gc.freeze()

@@ -49,6 +49,13 @@ static PyObject *leave(PyObject *module, PyObject *code)
     exit(announced_code);
 }
 
+static PyObject *job_arrives(PyObject *module, PyObject *within_ms)
+{
+    (void)module;
+    return Py_BuildValue(
+        "i", poll(&(struct pollfd){ GUEST_CONTROL_FD, POLLIN, 0 }, 1, (int)PyLong_AsLong(within_ms)));
+}
+
 static PyObject *compile(PyObject *module, PyObject *arguments)
 {
     const char *source, *filename;
@@ -93,6 +100,7 @@ static const struct python_method methods[] = {
     { "drive", drive, METH_VARARGS, NULL },
     { "compile", compile, METH_VARARGS, NULL },
     { "prepare_exit", prepare_exit, METH_NOARGS, NULL },
+    { "job_arrives", job_arrives, METH_O, NULL },
     { "leave", leave, METH_O, NULL },
     { "attach_stdout", stdout_attach, METH_VARARGS, NULL },
     { "detach_stdout", stdout_detach, METH_NOARGS, NULL },

@@ -64,12 +64,13 @@ def test_hard_links_cannot_multiply_the_output(tier_box, expect):
     expect((result.status, result.truncated), ("ok", True))
 
 
-def test_permissions_hide_nothing_and_break_nothing(tier_box, expect):
+def test_unreadable_files_are_returned_or_reported(tier_box):
+    """Only a supervisor that is root can read them."""
     code = program(
         "os.mkdir('d'); open('d/a', 'w').write('x')\nfor path in 'd/a', 'd', '.': os.chmod(path, 0)"
     )
     result = tier_box.run(code)
-    expect((result.status, result.files), ("ok", {"d/a": b"x"}))
+    assert (result.status, result.files, result.truncated) in [("ok", {"d/a": b"x"}, False), ("ok", {}, True)]
 
 
 def test_no_more_than_ten_thousand_files_come_back(tier, tier_box):

@@ -13,8 +13,10 @@ MIB = 1 << 20
 # A hog prints the time as it nears its limit, and the last that it printed is taken as the crossing. A
 # timeout is counted from the request. Each hog stops by itself.
 PRELUDE = """
-import os, threading, time
-def mark(later=0): os.write(1, b"%f\\n" % (time.monotonic() + later))
+import os, time
+began = time.process_time()
+import threading
+def mark(): os.write(1, b"%f\\n" % time.monotonic())
 def spin(seconds):
     end = time.monotonic() + seconds
     while time.monotonic() < end: pass
@@ -27,7 +29,7 @@ HOGS: dict[str, tuple[str, dict[str, Any], str]] = {
         "timeout",
     ),
     "cpu_time": (
-        "start = time.process_time()\nwhile time.process_time() - start < 0.19: pass\nmark(0.01); spin(10)",
+        "while time.process_time() - began < 0.2: mark(); spin(0.001)\nspin(10)",
         {"cpu_time": 0.2},
         "cpu_time",
     ),

@@ -5,6 +5,7 @@ if the allow-list is broken.
 """
 
 import json
+import socket
 import ssl
 
 import pytest
@@ -12,6 +13,7 @@ import trustme
 
 import hutch
 from egress.origins import serve
+from support import cli
 
 FETCH = """
 import sys, urllib.request
@@ -247,10 +249,11 @@ for host in "127.0.0.1", "localhost":
 
 
 def test_a_server_that_is_down_is_not_a_refusal():
-    with serve() as gone:
-        pass
-    with sandbox(gone) as box:
-        result = box.run(FETCH, args=[f"http://127.0.0.1:{gone.port}/"])
+    with socket.socket() as deaf:  # bound, so that nothing else can take its port
+        deaf.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{deaf.getsockname()[1]}"
+        with hutch.Sandbox(allow_hosts=[host]) as box:
+            result = box.run(FETCH, args=[f"http://{host}/"])
     assert "502" in result.stdout and "could not be reached" in result.stdout
     assert not result.denied
 
@@ -300,3 +303,10 @@ def test_refusals_go_to_the_run_that_earned_them(web):
 def test_a_bad_rule_is_an_option_error(rule, reason):
     with pytest.raises(hutch.OptionError, match=f"allow_hosts.*{reason}"):
         hutch.run("pass", allow_hosts=[rule])
+
+
+def test_the_command_line_names_the_refusal_and_the_limit(web):
+    urls = [f"http://other.localhost:{web.port}/", f"http://127.0.0.1:{web.port}/"]
+    done = cli("run", "--allow-host", f"127.0.0.1:{web.port}", "--network-bytes", "10", "-c", FETCH, *urls)
+    assert f"refused the host other.localhost:{web.port}" in done.stderr
+    assert "network_bytes limit of 10; raise it with --network-bytes" in done.stderr

@@ -1,9 +1,8 @@
 /* A chunked request body: it must end at the same byte however it is cut into packets. */
 #include "egress/http_body.h"
+#include "fuzz.h"
 
 #include <stdlib.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

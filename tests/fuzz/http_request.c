@@ -1,10 +1,10 @@
 /* The head of a request to the proxy, and the host in it. */
 #include "egress/http_request.h"
+#include "base/buffer.h"
+#include "fuzz.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static size_t occurrences(const char *text, const char *word)
 {
@@ -39,17 +39,27 @@ static void check_target(const struct endpoint *target)
         abort();
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void check_between(const char *before, const uint8_t *data, size_t size, const char *after)
 {
-    struct endpoint endpoint;
-    if (!endpoint_parse((const char *)data, size, &endpoint))
-        check_target(&endpoint);
-
+    AUTO_BUFFER struct buffer head = { 0 };
     struct http_request request;
-    if (http_request_parse((const char *)data, size, &request) != SCAN_DONE)
-        return 0;
+    buffer_add_text(&head, before);
+    buffer_add(&head, data, size);
+    buffer_add_text(&head, after);
+    if (http_request_parse(buffer_text(&head), head.size, &request) != SCAN_DONE)
+        return;
     check_target(&request.target);
     if (!request.is_tunnel)
         check_rewritten(&request);
+}
+
+/* The input also stands for each part of a valid head, so that a short run gets past the first line. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    check_between("", data, size, "");
+    check_between("CONNECT ", data, size, " HTTP/1.1\r\n\r\n");
+    check_between("GET http://", data, size, " HTTP/1.1\r\n\r\n");
+    check_between("POST http://a.test/ HTTP/1.1\r\n", data, size, "\r\n\r\n");
+    check_between("POST http://a.test/ HTTP/1.1\r\nContent-Length:", data, size, "\r\n\r\n");
     return 0;
 }

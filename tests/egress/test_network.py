@@ -306,7 +306,7 @@ def test_a_bad_rule_is_an_option_error(rule, reason):
 
 
 def test_the_command_line_names_the_refusal_and_the_limit(web):
-    urls = [f"http://other.localhost:{web.port}/", f"http://127.0.0.1:{web.port}/"]
+    urls = [f"http://127.0.0.2:{web.port}/", f"http://127.0.0.1:{web.port}/"]
     done = cli("run", "--allow-host", f"127.0.0.1:{web.port}", "--network-bytes", "10", "-c", FETCH, *urls)
-    assert f"refused the host other.localhost:{web.port}" in done.stderr
-    assert "network_bytes limit of 10; raise it with --network-bytes" in done.stderr
+    assert f"refused the host 127.0.0.2:{web.port}" in done.stderr
+    assert "network_bytes limit of 10b; raise it with --network-bytes" in done.stderr

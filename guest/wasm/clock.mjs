@@ -74,13 +74,20 @@ function secondsOf(tm) {
   return cycles * CYCLE_SECONDS + monthStart + (day - 1) * DAY_SECONDS + hour * 3600 + minute * 60 + second;
 }
 
+let cpuAtStart = process.cpuUsage();
+
+/** Leaves what Node has used so far out of the guest's CPU clock. */
+export function startCpuClock() {
+  cpuAtStart = process.cpuUsage();
+}
+
 /** @param {number} clock */
 function nanosecondsOf(clock) {
   if (clock === CLOCK.MONOTONIC) return process.hrtime.bigint();
   if (clock === CLOCK.REALTIME)
     return BigInt(Math.round((performance.timeOrigin + performance.now()) * 1e3)) * 1000n;
   if (clock !== CLOCK.PROCESS && clock !== CLOCK.THREAD) throw new Errno("EINVAL");
-  const { user, system } = process.cpuUsage();
+  const { user, system } = process.cpuUsage(cpuAtStart);
   return BigInt(user + system) * 1000n;
 }
 

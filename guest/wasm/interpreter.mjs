@@ -1,5 +1,6 @@
 // The interpreter's thread: starts or restores Python, runs one piece of code, and says how that ended.
 
+import { startCpuClock } from "./clock.mjs";
 import { instantiate } from "./machine.mjs";
 import { fs, threads } from "./node.mjs";
 import { Ended } from "./signals.mjs";
@@ -88,6 +89,7 @@ function run(heap, plan) {
   const source = `__import__("sys").argv[:] = ${argv}; exec(${code}, {})`;
   const failed = exports.PyRun_SimpleString(heap.allocateText(source)) !== 0;
   if (plan.save && !failed) save(heap, plan.save);
+  startCpuClock();
   drive(heap);
   const flushed = exports.Py_FinalizeEx() === 0;
   return { code: failed ? 1 : flushed ? 0 : FLUSH_FAILED };

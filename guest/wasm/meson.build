@@ -16,6 +16,7 @@ wasm_files = files(
   'streams.mjs',
   'wasm_platform.py',
   'wasm_pwd.py',
+  'wasm_warm.py',
 )
 
 # `hutch setup wasm` takes its snapshot outside any cell, so it needs these as files too.

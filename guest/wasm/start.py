@@ -10,7 +10,9 @@ import sys
 AGENT = "/hutch/agent"
 FOLDERS = [f"{AGENT}/_hutch/wasm", f"{AGENT}/_hutch"]
 # None of these may draw random numbers, or look at the job, as it loads.
-MODULES = ("agent", "errors", "host", "session", "template", "wasm_platform")
+MODULES = ("agent", "errors", "host", "preload", "session", "wasm_platform")
+# What printing a traceback needs, and what most programs import. The same holds for these.
+WARM_MODULES = ("traceback", "ast", "tokenize", "typing", "json", "math", "string", "heapq")
 
 
 def read_sources() -> list[bytes]:
@@ -39,6 +41,13 @@ def load_agent() -> None:
     vars(package)["sources"] = read_sources()
 
 
+def load_warm_modules() -> dict[str, object]:
+    before = set(sys.modules)
+    for name in WARM_MODULES:
+        __import__(name)
+    return {name: sys.modules.pop(name) for name in set(sys.modules) - before}
+
+
 def start() -> None:
     package = sys.modules["_hutch"]
     os.reload_environ()  # type: ignore[attr-defined, unused-ignore]
@@ -47,10 +56,14 @@ def start() -> None:
         site.addsitedir(folder)
     # The agent closes this descriptor.
     os.dup2(1, package.channel.SPOOL_FD)
+    vars(package).setdefault("warm_modules", {})
+    sys.argv.insert(1, "_hutch.wasm_warm")
     vars(sys)["_steps"] = package.agent._live().send
 
 
 sys.path_importer_cache.clear()
 load_agent()
-if sys.argv[1:] != ["--snapshot"]:
+if sys.argv[1:] == ["--snapshot"]:
+    vars(sys.modules["_hutch"])["warm_modules"] = load_warm_modules()
+else:
     start()

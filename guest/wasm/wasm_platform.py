@@ -11,7 +11,13 @@ import os
 import select
 import sys
 import time
-from _frozen_importlib_external import PathFinder, spec_from_file_location
+from _frozen_importlib_external import (
+    FileFinder,
+    PathFinder,
+    SourceFileLoader,
+    SourcelessFileLoader,
+    spec_from_file_location,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +35,16 @@ _LACKING_MODULES = {
     "pyodide": "the JavaScript bridge is",
     "pyodide_js": "the JavaScript bridge is",
 }
-_LACKING_IN_OS = ("forkpty", "link", "mkfifo", "mknod", "openpty", "posix_spawn", "sched_getaffinity")
+_LACKING_IN_OS = (
+    "forkpty",
+    "link",
+    "mkfifo",
+    "mknod",
+    "openpty",
+    "pipe2",
+    "posix_spawn",
+    "sched_getaffinity",
+)
 _LONGEST_POLL_MS = 2**30
 _IOCTL_SET_TIMER = 0x6874  # as in stream_calls.mjs
 
@@ -198,5 +213,8 @@ def install() -> None:
     vars(_thread).update(start_new_thread=_no_threads, start_joinable_thread=_no_threads)
     vars(os).update(dict.fromkeys(("fork", "system", "execv", "execve"), _no_processes))
     vars(os).update(__getattr__=_missing_from_os, geteuid=os.getuid)
+    # With no loader for native modules, a package's pure-Python twin of one is found instead.
+    sys.path_hooks[-1] = FileFinder.path_hook((SourceFileLoader, [".py"]), (SourcelessFileLoader, [".pyc"]))
+    sys.path_importer_cache.clear()
     sys.meta_path[:] = [_FirstFinder, *sys.meta_path, _LastFinder]
     tzset()

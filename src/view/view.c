@@ -16,6 +16,8 @@ static void carry_if_covered(struct view *view, const char *target)
 {
     static const char *const scratch[] = GUEST_SCRATCH_FOLDERS;
     char top[PATH_MAX];
+    if (path_within(target, "/var/tmp")) /* a link to /tmp */
+        target += strlen("/var");
     for (size_t i = 0; i < COUNT_OF(scratch); i++) {
         size_t size = strlen(scratch[i]);
         if (!path_within(target, scratch[i]) || !target[size])

@@ -44,7 +44,8 @@ def test_quotas(tier, pair_box, expect, case):
         return
     with running(pair_box, take, tier, processes=12):
         assert inside(pair_box, need, processes=12) == REACHED
-    assert said(pair_box.run(f"{take}\n{need}", processes=12)) != REACHED
+    runs_out = said(pair_box.run(f"{take}\n{need}", processes=12)) != REACHED
+    assert runs_out == tier.differences.get(f"quota_runs_out:{case}", True)
 
 
 # Each prints "full" once the kernel shows that the quota is used up.

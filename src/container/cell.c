@@ -32,6 +32,11 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     struct cell *cell = context;
     struct error err;
     (void)fd, (void)what;
+    if (cell->is_special && cell->state < CELL_READY) {
+        error_set(&err, ERROR_OPTION, "env: the interpreter did not start in time with these variables");
+        cell_fail(cell, &err);
+        return;
+    }
     error_set(&err, ERROR_SANDBOX,
               cell->state == CELL_KILLED ? "a killed guest did not die within 30 seconds"
                                          : "the interpreter did not start within 5 minutes");
@@ -328,6 +333,11 @@ static int build_slot(struct cell *cell, struct error *err)
         return error_errno(err, ERROR_SANDBOX, "cannot open a cell's handles");
     cell->guest_pid = -1; /* it lives, but only its init reports on it */
     return put_guest_in(cell, &fds, err);
+}
+
+void cell_expect_within(struct cell *cell, uint64_t span_us)
+{
+    arm(cell, span_us < START_TIMEOUT_US ? span_us : START_TIMEOUT_US);
 }
 
 void cell_build(struct cell *cell)

@@ -55,6 +55,8 @@ struct cell {
 };
 
 struct cell *cell_new(struct pool *pool, uint32_t id, const struct cell_terms *terms);
+/* Shortens the wait for a special cell, which its job's own variables can keep from starting. */
+void cell_expect_within(struct cell *cell, uint64_t span_us);
 /* Asks the warden for its namespaces. */
 void cell_build(struct cell *cell);
 void cell_take_note(struct cell *cell, const struct note *note, struct fds *fds);

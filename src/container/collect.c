@@ -8,9 +8,11 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/statfs.h>
 
 enum {
-    ENTRIES_MAX = 100000
+    ENTRIES_MAX = 100000,
+    GLOB_STEPS_MAX = 1 << 28, /* a match may take the product of the two lengths */
 };
 
 struct walk {
@@ -22,7 +24,7 @@ struct walk {
     dev_t device;
     char path[GUEST_PATH_MAX_BYTES + NAME_MAX + 2];
     size_t entries, files;
-    uint64_t bytes, host_bytes;
+    uint64_t bytes, glob_steps;
     void *seen;
 };
 
@@ -32,7 +34,7 @@ struct unlocked {
     mode_t mode;
 };
 
-#define AUTO_RELOCK __attribute__((cleanup(relock)))
+#define AUTO_RELOCK __attribute__((cleanup(relock), unused))
 
 static void change_mode(int fd, mode_t mode)
 {
@@ -116,11 +118,15 @@ void workspace_list(struct workspace *workspace, struct job *job)
     walk_all(&(struct walk){ .workspace = workspace, .job = job, .visit = list_one });
 }
 
-static bool is_wanted(const struct walk *walk)
+static bool is_wanted(struct walk *walk)
 {
-    for (size_t i = 0; i < walk->globs->count; i++)
+    for (size_t i = 0; i < walk->globs->count; i++) {
+        walk->glob_steps += (strlen(walk->globs->items[i]) + 8) * (strlen(walk->path) + 8);
+        if (walk->glob_steps > GLOB_STEPS_MAX)
+            return walk->complete = false;
         if (glob_matches(walk->globs->items[i], walk->path))
             return true;
+    }
     return walk->globs->count == 0;
 }
 
@@ -153,9 +159,18 @@ static void collect_one(struct walk *walk, int dir_fd, const char *name, struct 
         walk->complete &= send_one(walk, dir_fd, name, file);
     if (!walk->job->is_session)
         return;
-    bool from_host = unchanged && known->from_host;
-    walk->host_bytes += from_host ? (uint64_t)file->st_size : 0;
-    workspace_remember(&walk->seen, walk->path, file, from_host);
+    workspace_remember(&walk->seen, walk->path, file, unchanged && known->from_host);
+}
+
+/* Our pages stay ours whatever the guest does with the names, until the space is free again. */
+static void settle_host_bytes(struct workspace *workspace)
+{
+    struct statfs scratch;
+    if (workspace->host_bytes == 0 || fstatfs(workspace->fd, &scratch) < 0)
+        return;
+    uint64_t used_bytes = (scratch.f_blocks - scratch.f_bfree) * (uint64_t)scratch.f_bsize;
+    if (used_bytes < workspace->host_bytes)
+        workspace->host_bytes = used_bytes;
 }
 
 bool workspace_collect(struct workspace *workspace, const struct strings *globs, bool settled,
@@ -164,11 +179,12 @@ bool workspace_collect(struct workspace *workspace, const struct strings *globs,
     struct walk walk = {
         .workspace = workspace, .job = job, .visit = collect_one, .globs = globs, .settled = settled
     };
+    if (job->is_session)
+        settle_host_bytes(workspace);
     if (globs->count == 1 && globs->items[0][0] == '\0')
         return true;
     walk_all(&walk);
     workspace_free(workspace);
     workspace->known = walk.seen;
-    workspace->host_bytes = walk.host_bytes;
     return walk.complete;
 }

@@ -1,6 +1,7 @@
 #include "container/pool.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/process.h"
 #include "jail/landlock.h"
 #include "jail/remedy.h"
@@ -97,6 +98,8 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
         pool->spares_wanted++;
     if (!cell && !(cell = order(pool, &terms, request->needs_fresh ? request : NULL)))
         error_no_memory(err);
+    else if (cell->is_special)
+        cell_expect_within(cell, request->limits.timeout_us + 4 * pool->opening_us + 5 * US_PER_S);
     return cell;
 }
 
@@ -202,6 +205,7 @@ void pool_cell_ready(struct pool *pool, const char *python_version)
                                        .image = image ? image->name : NULL,
                                        .image_digest = image ? image->digest : NULL };
     pool->is_open = true;
+    pool->opening_us = clock_now_us() - pool->born_us;
     list_layers(pool, &description.layers);
     sandbox_ready(pool->sandbox, &description);
     strings_free(&description.layers);
@@ -245,6 +249,7 @@ void pool_init(struct pool *pool, struct sandbox *sandbox, bool always_fresh)
     pool->sandbox = sandbox;
     pool->events = sandbox_events(sandbox);
     pool->options = sandbox_options(sandbox);
+    pool->born_us = clock_now_us();
     pool->cores = process_cores();
     pool->always_fresh = always_fresh;
     pool->spares_wanted = sandbox_is_single_use(sandbox) ? 0 : 2;

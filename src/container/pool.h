@@ -11,6 +11,7 @@ struct pool {
     const struct options *options;
     struct view view;
     uint64_t cores;
+    uint64_t born_us, opening_us; /* how long the first cell took shows how slow this host is */
     bool always_fresh;
     bool is_open; /* a cell has been ready */
 

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #define MIB (UINT64_C(1) << 20)
+#define UNREAD_MAX_BYTES (2 * MIB) /* more than a SESSION message, which waits for the first snippet */
 enum {
     CELLS_TRIED_MAX = 3
 };
@@ -323,7 +324,10 @@ static void cancel(struct run *run)
 static void begin_snippet(struct run *run)
 {
     struct error err;
-    if (run_apply_limits(run, &run->job->request.limits, &err) < 0) {
+    /* What a guest has not read waits in our memory, which none of its limits covers. */
+    if (run->cell->control && link_queued_bytes(run->cell->control) > UNREAD_MAX_BYTES) {
+        session_expire(run, "its interpreter has stopped reading snippets");
+    } else if (run_apply_limits(run, &run->job->request.limits, &err) < 0) {
         job_refuse(run->job, &err);
     } else if (cell_pause(run->cell, false) < 0) {
         error_errno(&err, ERROR_SANDBOX, "cannot resume the session");

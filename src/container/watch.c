@@ -136,7 +136,7 @@ static void interrupt_again(struct run *run, uint64_t now_us)
     if (!step->interrupted || step->interrupted_again || now_us + GRACE_US / 2 < step->deadline_us)
         return;
     step->interrupted_again = true;
-    census_signal(run->cell->proc_fd, SIGINT, true);
+    cell_interrupt(run->cell);
 }
 
 static void tick_active(struct run *run, uint64_t now_us)

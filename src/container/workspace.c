@@ -102,7 +102,9 @@ int workspace_write(struct workspace *workspace, const char *path, const struct 
     if (written < 0)
         return error_errno(err, ERROR_OPTION, "files: cannot write \"%.200s\"", path);
     const struct known_file *old = workspace_recall(&workspace->known, path);
-    workspace->host_bytes += content->size - (old && old->from_host ? (uint64_t)old->size : 0);
+    uint64_t freed_bytes = old && old->from_host ? (uint64_t)old->size : 0;
+    workspace->host_bytes -= freed_bytes < workspace->host_bytes ? freed_bytes : workspace->host_bytes;
+    workspace->host_bytes += content->size;
     workspace_remember(&workspace->known, path, &file, true);
     return 0;
 }

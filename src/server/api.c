@@ -84,6 +84,8 @@ static int read_tool_reply(const struct call *call, struct buffer *json, struct 
     if (decode_object(call->body, call->body_size, &object, err) < 0)
         return -1;
     struct span value = span_member(object, "value"), error = span_member(object, "error");
+    if (span_is(error, '{') && field_check_container("error", error, '{', err) < 0)
+        return -1;
     struct span type = span_member(error, "type"), message = span_member(error, "message");
     if (value.data && !error.data) {
         add_span(json, "{\"value\":", value);

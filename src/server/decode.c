@@ -9,7 +9,8 @@
 #include <jansson.h>
 
 enum {
-    DIAGNOSIS_MAX_BYTES = 256 * 1024
+    DIAGNOSIS_MAX_BYTES = 256 * 1024,
+    MEMBERS_MAX = 256, /* each look-up decodes every key, on the loop that all clients share */
 };
 
 size_t decode_bom_bytes(const char *data, size_t size)
@@ -61,7 +62,13 @@ int decode_object(char *body, size_t size, struct span *object, struct error *er
     while (body[start] == ' ')
         start++;
     *object = (struct span){ body + start, size - start };
-    return span_is(*object, '{') ? 0 : error_set(err, ERROR_OPTION, "the body must be a JSON object");
+    if (!span_is(*object, '{'))
+        return error_set(err, ERROR_OPTION, "the body must be a JSON object");
+    size_t items = 0;
+    for (struct span rest = *object, item; span_next(&rest, &item);)
+        if (++items > 2 * MEMBERS_MAX)
+            return error_set(err, ERROR_OPTION, "the body has more than %d fields", MEMBERS_MAX);
+    return 0;
 }
 
 static int base64_digit(char c)
@@ -116,7 +123,9 @@ void decode_form(struct span form, struct buffer *json)
     const char *separator = "";
     buffer_add(&copy, form.data, form.size);
     buffer_add_text(json, "{");
-    for (char *rest = copy.data; rest; separator = ",") {
+    /* One over the cap is enough for decode_object() to refuse it. */
+    size_t members = 0;
+    for (char *rest = copy.data; rest && members++ <= MEMBERS_MAX; separator = ",") {
         char *value = strsep(&rest, "&");
         buffer_add_text(json, separator);
         add_form_text(json, strsep(&value, "="));

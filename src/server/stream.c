@@ -6,7 +6,27 @@
 #include "wire/text.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/http.h>
+
+/* evhttp would queue each chunk in an allocation of its own, of 1 KiB at least, so a backlog is copied. */
+static void send_chunk(struct evhttp_request *request, struct evbuffer *chunk)
+{
+    struct evhttp_connection *peer = evhttp_request_get_connection(request);
+    struct evbuffer *backlog = peer ? bufferevent_get_output(evhttp_connection_get_bufferevent(peer)) : NULL;
+    size_t size = evbuffer_get_length(chunk);
+    if (!backlog || evbuffer_get_length(backlog) == 0 || size > 4096 ||
+        evbuffer_expand(backlog, size + 16) < 0) {
+        evhttp_send_reply_chunk(request, chunk);
+        return;
+    }
+    bool chunked = evhttp_find_header(evhttp_request_get_output_headers(request), "Transfer-Encoding");
+    if (chunked)
+        evbuffer_add_printf(backlog, "%zx\r\n", size);
+    evbuffer_add(backlog, evbuffer_pullup(chunk, -1), size);
+    if (chunked)
+        evbuffer_add(backlog, "\r\n", 2);
+}
 
 /* A NULL `event` makes a comment. Short of memory the event is left out; the result has it all again. */
 static void send_event(struct connection *connection, const char *event, const struct buffer *json)
@@ -18,7 +38,7 @@ static void send_event(struct connection *connection, const char *event, const s
     if (opened >= 0 && evbuffer_add(chunk, buffer_text(json), json->size) == 0 &&
         evbuffer_add(chunk, "\n\n", 2) == 0) {
         connection_charge_reply(connection, evbuffer_get_length(chunk));
-        evhttp_send_reply_chunk(connection->request, chunk);
+        send_chunk(connection->request, chunk);
     }
     evbuffer_free(chunk);
 }

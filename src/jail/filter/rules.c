@@ -119,6 +119,9 @@ const struct check checks[] = {
         { IS(1, TIOCGPTPEER) }, { IS(1, TCGETS2) }, { IS(1, TCSETS2) }, { IS(1, TCSETSW2) }, { IS(1, TCSETSF2) },
         { IS(1, FIONREAD) }, { IS(1, FIONBIO) }, { IS(1, FIOCLEX) }, { IS(1, FIONCLEX) },
         { IS(1, SIOCGIFINDEX) }, { IS(1, SIOCGIFNAME) }, { IS(1, SIOCGIFCONF) }, { IS(1, SIOCGIFFLAGS) } } },
+    /* Huge pages come from a pool of the host's, which neither a memory cgroup nor sampling counts. */
+    { "mmap", SCOPE_ALL, EPERM, REFUSE, { { BITS(3, MAP_HUGETLB, MAP_HUGETLB) } } },
+    { "memfd_create", SCOPE_ALL, ENOSYS, REFUSE, { { BITS(1, MFD_HUGETLB, MFD_HUGETLB) } } },
     /* A lease would stall the host's own opens of a shared file, and a notice would watch them. */
     { "fcntl", SCOPE_ALL, EINVAL, REFUSE, { { IS(1, F_SETLEASE) }, { IS(1, F_NOTIFY) } } },
     { "prctl", SCOPE_ALL, EINVAL, ALLOW_ONLY,

@@ -47,8 +47,7 @@ static int check_language(struct span object, struct error *err)
 static int read_form(struct span form, struct buffer *json, struct span *object, struct error *err)
 {
     decode_form(form, json);
-    *object = (struct span){ json->data, json->size };
-    return json->failed ? error_no_memory(err) : 0;
+    return json->failed ? error_no_memory(err) : decode_object(json->data, json->size, object, err);
 }
 
 static int read_request(const struct call *call, struct draft *draft, struct error *err)

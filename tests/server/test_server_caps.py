@@ -193,3 +193,20 @@ def test_room_is_made_at_the_cap_on_connections(serve, opening):
         assert server.metric("connections") <= 4
         assert any(map(is_closed, idle))
     assert server.post(f"/v1/runs/{working.id}/cancel").status == 204
+
+
+def test_a_flood_of_tiny_events_to_a_slow_reader_takes_little_memory(serve):
+    server = serve()
+    before = server.peak_memory_bytes()
+    frame = (2 | 38 << 64).to_bytes(12, "little") + b"{}"
+    stream = server.stream(f"import os\nfor _ in range(300): os.write(63, {frame!r} * 1000)")
+    server.run("import time; time.sleep(1)")
+    assert [name for name, _ in stream].count("display") == 300_000
+    assert server.peak_memory_bytes() - before < 100 << 20
+
+
+def test_a_body_with_very_many_fields_is_refused(server):
+    reply = server.post(
+        "/run_code", {"code": "", "language": "python", **dict.fromkeys(map(str, range(300)))}
+    )
+    assert b"more than 256 fields" in reply.body

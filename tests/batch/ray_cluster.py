@@ -1,7 +1,6 @@
 """Runs inside the test's own network and PID namespaces: a job on two nodes, one of which is killed."""
 
 import json
-import sys
 
 import ray
 from ray.cluster_utils import Cluster
@@ -10,7 +9,7 @@ import hutch
 import hutch.ray
 
 SMALL = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
-cluster = Cluster(True, head_node_args={**SMALL, "include_dashboard": False, "temp_dir": sys.argv[1]})
+cluster = Cluster(True, head_node_args={**SMALL, "include_dashboard": False})
 second = cluster.add_node(**SMALL)
 ray.init(address=cluster.address, _node_ip_address="127.0.0.1", log_to_driver=False)
 

@@ -19,10 +19,10 @@ def test_every_task_has_one_result_though_a_node_is_killed():
         "RAY_DISABLE_IMPORT_WARNING": "1",
     }
     with tempfile.TemporaryDirectory(prefix="ray") as folder:  # short, since it holds sockets
-        job = [sys.executable, Path(__file__).with_name("ray_cluster.py"), folder]
+        job = [sys.executable, Path(__file__).with_name("ray_cluster.py")]
         done = subprocess.run(
             [*unshare, "sh", "-c", 'ip link set lo up && "$@"', "sh", *job],
-            env={**os.environ, **quiet},
+            env={**os.environ, **quiet, "RAY_TMPDIR": folder, "HOME": folder},
             capture_output=True,
             text=True,
             timeout=400,

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/files.h"
 #include "base/process.h"
+#include "base/watch.h"
 #include "jail/warden.h"
 #include "wire/text.h"
 
@@ -118,33 +119,13 @@ static void on_note(evutil_socket_t fd, short what, void *context)
         nursery->handlers->note(nursery->context, from, &note, &fds);
 }
 
-/* Takes `fd`. */
-static struct event *watch(struct nursery *nursery, int fd, event_callback_fn handler)
-{
-    struct event *event = event_new(nursery->events, fd, EV_READ | EV_PERSIST, handler, nursery);
-    if (event && fd_set_nonblocking(fd) == 0 && event_add(event, NULL) == 0)
-        return event;
-    if (event)
-        event_free(event);
-    close(fd);
-    return NULL;
-}
-
-static void unwatch(struct event *event)
-{
-    int fd = event ? event_get_fd(event) : -1;
-    if (event)
-        event_free(event);
-    fd_close(&fd);
-}
-
 /* Returns the far end. */
 static int open_notes(struct nursery *nursery, enum maker maker)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
-    if (!(nursery->notes[maker] = watch(nursery, ends[0], on_note)))
+    if (!(nursery->notes[maker] = watch_new(nursery->events, ends[0], on_note, nursery)))
         fd_close(&ends[1]);
     return ends[1];
 }
@@ -192,7 +173,7 @@ static int open_template_streams(struct nursery *nursery, struct fds *given)
     if (pipe2(output, O_CLOEXEC) < 0)
         return -1;
     fds_add(given, output[1]);
-    nursery->output = watch(nursery, output[0], on_output);
+    nursery->output = watch_new(nursery->events, output[0], on_output, nursery);
     fds_add(given, open_notes(nursery, MAKER_TEMPLATE));
     return nursery->output ? fds_valid(given) : -1;
 }
@@ -228,8 +209,8 @@ void nursery_free(struct nursery *nursery)
     if (nursery->warden_fd >= 0)
         process_signal(nursery->warden_fd, SIGKILL);
     for (size_t i = 0; i < MAKER_COUNT; i++)
-        unwatch(nursery->notes[i]);
-    unwatch(nursery->output);
+        watch_free(nursery->notes[i]);
+    watch_free(nursery->output);
     if (nursery->starter > 0)
         TEMP_FAILURE_RETRY(waitpid(nursery->starter, NULL, 0));
     /* The starter waits for the warden, unless someone killed it first. */

@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/process.h"
+#include "base/watch.h"
 #include "container/nursery.h"
 #include "tiers/relay_parts.h"
 
@@ -172,27 +173,6 @@ static void on_exit_of_process(evutil_socket_t fd, short what, void *context)
     kernel_free(kernel);
 }
 
-/* Takes `fd`. */
-static struct event *watch(struct kernel *kernel, int fd, event_callback_fn handler)
-{
-    struct event *event =
-        fd < 0 ? NULL : event_new(kernel->relay->events, fd, EV_READ | EV_PERSIST, handler, kernel);
-    if (event && fd_set_nonblocking(fd) == 0 && event_add(event, NULL) == 0)
-        return event;
-    if (event)
-        event_free(event);
-    fd_close(&fd);
-    return NULL;
-}
-
-static void unwatch(struct event *event)
-{
-    int fd = event ? event_get_fd(event) : -1;
-    if (event)
-        event_free(event);
-    fd_close(&fd);
-}
-
 void kernel_free(struct kernel *kernel)
 {
     struct relay *relay = kernel->relay;
@@ -204,9 +184,9 @@ void kernel_free(struct kernel *kernel)
             relay->launcher->release(relay->launcher_state, &kernel->process);
     }
     link_free(kernel->link);
-    unwatch(kernel->timer);
-    unwatch(kernel->log);
-    unwatch(kernel->exit);
+    watch_free(kernel->timer);
+    watch_free(kernel->log);
+    watch_free(kernel->exit);
     cgroup_free(kernel->cgroup);
     buffer_free(&kernel->last_log);
     TAILQ_REMOVE(&relay->kernels, kernel, in_relay);
@@ -251,7 +231,7 @@ static int open_streams(struct kernel *kernel, struct kernel_request *request)
     if (!kernel->link || pipe2(log, O_CLOEXEC) < 0)
         return -1;
     request->log_fd = log[1];
-    kernel->log = watch(kernel, log[0], on_log);
+    kernel->log = watch_new(kernel->relay->events, log[0], on_log, kernel);
     kernel->timer = evtimer_new(kernel->relay->events, on_tick, kernel);
     return kernel->log && kernel->timer ? 0 : -1;
 }
@@ -266,7 +246,8 @@ static int launch(struct kernel *kernel, struct kernel_request *request, struct 
         relay->launcher->start(relay->launcher_state, request, &process, err) < 0)
         return -1;
     kernel->process = process;
-    if (!(kernel->exit = watch(kernel, process_open(process.pid), on_exit_of_process)))
+    if (!(kernel->exit =
+              watch_new(kernel->relay->events, process_open(process.pid), on_exit_of_process, kernel)))
         return error_errno(err, ERROR_SANDBOX, "cannot watch a kernel");
     arm(kernel, TICK_US);
     return agent_open(kernel, err);

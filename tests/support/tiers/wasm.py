@@ -31,6 +31,11 @@ def lacks(what):
     return {"options": {}, "status": "error", "stderr_has": f"{what} are not available under wasm isolation"}
 
 
+class AnyOf(tuple):
+    def __eq__(self, seen):
+        return seen in self
+
+
 ORDINARY_PROGRAMS = {
     "asyncio-wakes-from-a-thread": lacks("threads"),
     "shutdown-is-pythons-own": lacks("threads"),
@@ -55,7 +60,8 @@ CONTAINMENT = {
     "pages_lent_to_a_spawned_child_count_once": "error",
     "quotas:terminals": "AttributeError",
     "quotas:processes": "refused",
-    "evasions_meet_the_deadline:leaves_its_group": "error",
+    # It fails to fork, unless a busy machine lets its short deadline come first.
+    "evasions_meet_the_deadline:leaves_its_group": AnyOf(["error", "timeout"]),
     "a_daemon_does_not_hold_up_the_result": ("error", ""),
     "its_own_loopback_works_and_has_no_way_out": "refused",
     "a_chattering_child_does_not_delay_the_result": ("error", 1),

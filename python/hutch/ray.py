@@ -90,7 +90,7 @@ class _Cluster:
         self._digest = self._digest or digest
         if digest != self._digest:
             raise UnavailableError(
-                f"a node's image has the digest {digest}, not {self._digest}; build it there from the same lock"
+                f"a node's image is {digest}, not {self._digest}; build it there from the same lock"
             )
 
     def _settle(self, entry: _Entry, outcome: object) -> None:

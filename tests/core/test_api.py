@@ -27,7 +27,10 @@ def test_run_takes_keywords_of_both_kinds():
 
 def test_a_run_s_settings_add_to_the_sandbox_s_and_may_raise_them():
     with hutch.Sandbox(env={"A": "1", "B": "1"}, disk="1m", memory="32m", output=10) as box:
-        code = "import os; open('f', 'wb').write(b'x' * 2**21); k = b'x' * 2**26; print(os.getenv('A') + os.getenv('B') * 20)"
+        code = (
+            "import os; open('f', 'wb').write(b'x' * 2**21); "
+            "k = b'x' * 2**26; print(os.getenv('A') + os.getenv('B') * 20)"
+        )
         assert (
             box.run(code, env={"B": "2"}, disk="4m", memory="128m", output="1k").stdout
             == "1" + "2" * 20 + "\n"
@@ -37,7 +40,10 @@ def test_a_run_s_settings_add_to_the_sandbox_s_and_may_raise_them():
 
 def test_only_new_and_changed_files_come_back(box):
     files = {"same": "a", "changed": b"a", "./deep/in.txt": "é", "main.py": "x = 5"}
-    code = "import main; open('changed', 'w').write('b'); open('deep/out', 'w').write(open('deep/in.txt').read() * main.x)"
+    code = (
+        "import main; open('changed', 'w').write('b'); open('deep/out', "
+        "'w').write(open('deep/in.txt').read() * main.x)"
+    )
     assert box.run(code, files=files).files == {"changed": b"b", "deep/out": "ééééé".encode()}
     assert list(box.run(code, files=files, collect=["**/out"]).files) == ["deep/out"]
     assert box.run(code, files=files, collect=[]).files == {}

@@ -21,13 +21,21 @@ PROGRAMS = {
     "os._exit": "import os; os._exit(3)",
     "interrupt": "raise KeyboardInterrupt",
     "finalizer": "class A:\n    def __del__(self): print('gone', name)\nname = 'x'\na = A()",
-    "finalizer kept elsewhere": "import os\nclass A:\n    def __del__(self, p=print): p('gone')\nos.kept = A()",
+    "finalizer kept elsewhere": (
+        "import os\nclass A:\n    def __del__(self, p=print): p('gone')\nos.kept = A()"
+    ),
     "open generator": "def g():\n    try: yield\n    finally: print('closed')\nx = g(); next(x)",
     "atexit fails": "import atexit; atexit.register(print, 'last'); atexit.register(int, '1')",
-    "daemon thread": "import threading, time; threading.Thread(target=time.sleep, args=[60], daemon=True).start()",
-    "fork falls through": "import os\npid = os.fork()\nif pid: print(os.waitpid(pid, 0)[1] >> 8)\nelse: exit(5)",
+    "daemon thread": (
+        "import threading, time; threading.Thread(target=time.sleep, args=[60], daemon=True).start()"
+    ),
+    "fork falls through": (
+        "import os\npid = os.fork()\nif pid: print(os.waitpid(pid, 0)[1] >> 8)\nelse: exit(5)"
+    ),
     "c stdio": "import ctypes; ctypes.CDLL(None).printf(b'from c')",
-    "rewrapped stdout": "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer, 'latin-1'); print('é')",
+    "rewrapped stdout": (
+        "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer, 'latin-1'); print('é')"
+    ),
     "stdout reopened": "import sys; sys.stdout = open(1, 'w', closefd=False); print('a', end='')",
     "closed stdout": "import sys; print('a'); sys.stdout.close()",
     "all descriptors closed": "import os; os.closerange(3, 256); print('a'); exit(6)",
@@ -37,7 +45,10 @@ PROGRAMS = {
     "coding line": b"# coding: latin-1\nprint('\xe9')",
     "signals": "import signal as s; print(s.getsignal(15), s.getsignal(s.SIGCHLD), s.pthread_sigmask(0, []))",
     "pickles its classes": "import pickle\nclass A: pass\nprint(type(pickle.loads(pickle.dumps(A()))))",
-    "unittest": "import unittest\nclass T(unittest.TestCase): pass\nprint(unittest.main(exit=False, verbosity=0).module.__name__)",
+    "unittest": (
+        "import unittest\nclass T(unittest.TestCase): pass\n"
+        "print(unittest.main(exit=False, verbosity=0).module.__name__)"
+    ),
     "terminal": "import os, pty; a, b = pty.openpty(); print(os.isatty(b))",
     "own json": "import json; print(json.mine)",
 }
@@ -70,7 +81,10 @@ def test_same_as_plain_python(any_box, tmp_path, name):
 
 
 def test_an_unclosed_file_is_flushed(any_box):
-    code = "import gzip; f, g = open('a', 'w'), gzip.open('b', 'wt'); f.write('kept'); g.write('too')\ndef cycle(): pass"
+    code = (
+        "import gzip; f, g = open('a', 'w'), gzip.open('b', "
+        "'wt'); f.write('kept'); g.write('too')\ndef cycle(): pass"
+    )
     files = any_box.run(code).files
     assert (files["a"], gzip.decompress(files["b"])) == (b"kept", b"too")
 

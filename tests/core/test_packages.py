@@ -35,7 +35,10 @@ def test_random_numbers_differ_between_runs(tmp_path):
     source = (
         "import numpy, random, ssl\nown, new = random.Random(), numpy.random.default_rng(); ssl.RAND_bytes(1)"
     )
-    draw = "from mine import *\nprint(random.random(), own.random(), new.random(), numpy.random.rand(), ssl.RAND_bytes(8).hex())"
+    draw = (
+        "from mine import *\nprint(random.random(), own.random(), "
+        "new.random(), numpy.random.rand(), ssl.RAND_bytes(8).hex())"
+    )
     with preloading(tmp_path, source) as box:
         first, second = (box.run(draw).stdout.split() for _ in range(2))
     assert [a != b for a, b in zip(first, second, strict=True)] == [True] * 5

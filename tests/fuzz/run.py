@@ -1,6 +1,6 @@
 """Usage: run.py SECONDS [TARGET...]
 
-Builds the libFuzzer targets under ASan and UBSan and runs them all at once, keeping what they find in build/fuzz.
+Builds the libFuzzer targets under ASan and UBSan and runs them all at once. Findings go to build/fuzz.
 """
 
 import os

@@ -1,6 +1,6 @@
 """Usage: soak.py RUNS
 
-Mixed runs from 32 threads. It fails on a wrong verdict, or if anything grows between the first fifth and the end.
+Mixed runs from 32 threads. It fails on a wrong verdict, or if anything grows after the first fifth.
 """
 
 import collections

@@ -51,7 +51,7 @@ class ResultFile:
             raise OptionError(f"{path} is not empty; add --resume to go on with it, or name another file")
 
     def replay(self, lines: Iterator[Line]) -> Iterator[dict[str, Any]]:
-        """Yields the results that are there, using up their tasks, and drops a last one that was cut short."""
+        """Yields the results so far, using up their tasks, and drops a last one that was cut short."""
         self._file.seek(0)
         whole_bytes = 0
         for number, text in enumerate(self._file, 1):

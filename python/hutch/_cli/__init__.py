@@ -1,4 +1,4 @@
-"""The commands that are written in Python. The `hutch` program parses the Sandbox's flags, and starts these."""
+"""The commands that are written in Python. `hutch` parses the Sandbox's flags, and starts these."""
 
 import importlib
 import json

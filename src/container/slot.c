@@ -272,6 +272,8 @@ void slot_free(struct slot *slot)
     slotted_path(path, sizeof path, slot->id, "");
     umount2(path, MNT_DETACH);
     rmdir(path);
+    if (slot->measured_us)
+        slots_note_leftovers(slot->slots);
     free(slot);
 }
 

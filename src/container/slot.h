@@ -65,6 +65,8 @@ void slot_kill(const struct slot *slot, int lifeline_fd);
 void slot_free(struct slot *slot);
 
 void slots_note_idle(struct slots *slots);
+/* A dead cell's unsent TCP data stays in gVisor for a while, and is not the next cell's. */
+void slots_note_leftovers(struct slots *slots);
 /* Checks that the waiting guest is confined, and starts its accounts. */
 int slot_inspect(struct slot *slot, struct error *err);
 int slot_measure(struct slot *slot, uint64_t memory_bytes, struct usage *usage);

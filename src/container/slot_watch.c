@@ -15,6 +15,8 @@ enum {
     DESCRIPTOR_BYTES = 256 * 1024, /* a socket's buffers when full */
     DESCRIPTORS_FREE = 128,        /* the size of a table that holds only the agent's */
     FILE_BYTES = 1024,
+    MIB = 1 << 20,
+    LEFTOVERS_IGNORED_BYTES = 12 * MIB,
     DEPTH_MAX = 64,
     MEMBERS_MAX_BYTES = 1 << 20,
 };
@@ -86,8 +88,11 @@ static void add_process(pid_t pid, struct claim *claim)
     /* Once the first thread has exited, only the others show the process's memory. */
     text_format(path, sizeof path, "/proc/%d/task", pid);
     AUTO_CLOSEDIR DIR *tasks = bytes ? NULL : file_list_at(AT_FDCWD, path);
-    for (const struct dirent *entry; tasks && !bytes && (entry = file_list_next(tasks));)
-        bytes = read_status((pid_t)strtol(entry->d_name, NULL, 10), status);
+    for (const struct dirent *entry; tasks && !bytes && (entry = file_list_next(tasks));) {
+        text_format(path, sizeof path, "%s/status", entry->d_name);
+        file_read_at(dirfd(tasks), path, status, STATUS_BYTES);
+        bytes = file_field(status, "VmRSS:", 0) * 1024;
+    }
     claim->page_bytes += bytes;
     claim->heap_bytes += less_by(file_field(status, "FDSize:", 0), DESCRIPTORS_FREE) * DESCRIPTOR_BYTES;
 }
@@ -146,14 +151,65 @@ static uint64_t claims_of_others(const struct slot *slot)
     return total;
 }
 
-static uint64_t heap_growth(struct slot *slot)
+static void make_garbage(const char *megabyte)
 {
-    uint64_t now_us = clock_now_us();
-    if (now_us < slot->heap_after_us)
+    AUTO_FDS struct fds ends = { { -1, -1 }, 2 };
+    if (pipe2(ends.fd, O_CLOEXEC | O_NONBLOCK) == 0 && fcntl(ends.fd[1], F_SETPIPE_SZ, MIB) >= 0)
+        file_write_all(ends.fd[1], megabyte, MIB);
+}
+
+/* Nothing asks gVisor to collect its garbage, but it does so before its heap has doubled. */
+static uint64_t live_heap(uint64_t bytes)
+{
+    AUTO_FREE char *megabyte = calloc(1, MIB);
+    uint64_t least = bytes;
+    bool has_fallen = false;
+    for (uint64_t left = bytes / MIB + 8; megabyte && left > 0; left--) {
+        make_garbage(megabyte);
+        uint64_t next = kernel_heap();
+        if (has_fallen && next > bytes)
+            break;
+        has_fallen = next < bytes;
+        bytes = next;
+        least = MIN(least, bytes);
+    }
+    return least;
+}
+
+void slots_note_leftovers(struct slots *slots)
+{
+    uint64_t bytes = kernel_heap();
+    if (bytes > slots->idle_heap_bytes + LEFTOVERS_IGNORED_BYTES)
+        slots->idle_heap_bytes = live_heap(bytes);
+    else
+        slots->idle_heap_bytes = MIN(slots->idle_heap_bytes, bytes);
+}
+
+static bool has_working_neighbour(const struct slot *slot)
+{
+    const struct slot *other;
+    LIST_FOREACH (other, &slot->slots->cells, entry)
+        if (other != slot && other->measured_us)
+            return true;
+    return false;
+}
+
+/*
+ * What a cell holds of gVisor's heap, or 0 if that is not above `room_bytes`. The heap names no owners, so
+ * beside a neighbour a cell answers only for what its descriptors and files could hold.
+ */
+static uint64_t heap_beyond(struct slot *slot, const struct claim *claim, uint64_t room_bytes)
+{
+    uint64_t now_us = clock_now_us(), idle_bytes = slot->slots->idle_heap_bytes;
+    uint64_t most = has_working_neighbour(slot) ? claim->heap_bytes : UINT64_MAX;
+    if (most <= room_bytes || now_us < slot->heap_after_us)
         return 0;
-    uint64_t bytes = less_by(kernel_heap(), slot->slots->idle_heap_bytes);
-    slot->heap_after_us = next_turn_us(now_us, 20);
-    return bytes;
+    uint64_t bytes = kernel_heap();
+    if (less_by(bytes, idle_bytes) > room_bytes)
+        bytes = live_heap(bytes);
+    slot->heap_after_us = next_turn_us(now_us, 5);
+    bytes = MIN(less_by(bytes, idle_bytes), most);
+    return bytes > room_bytes ? bytes : 0;
 }
 
 /*
@@ -169,9 +225,8 @@ static void weigh(struct slot *slot, uint64_t memory_bytes)
         return;
     uint64_t held = less_by(kernel_pages(), slot->slots->idle_bytes);
     if (claimed > memory_bytes) {
-        /* The heap also holds garbage, so it can only confirm what the cell claims of it. */
-        uint64_t heap_bytes = claim.heap_bytes > memory_bytes / 16 ? heap_growth(slot) : 0;
-        held = less_by(held, claims_of_others(slot)) + MIN(heap_bytes, claim.heap_bytes);
+        held = less_by(held, claims_of_others(slot));
+        held += held > memory_bytes ? 0 : heap_beyond(slot, &claim, memory_bytes - held);
         slot->is_over |= held > memory_bytes;
     }
     slot->peak_bytes = MAX(slot->peak_bytes, MIN(claimed, held));

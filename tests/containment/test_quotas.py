@@ -26,7 +26,7 @@ QUOTAS = {
         UNTIL_REFUSED.format(2000, QUEUE_A_SIGNAL),
         f"import signal\nfor _ in range(50): {QUEUE_A_SIGNAL}",
     ),
-    "terminals": (UNTIL_REFUSED.format(40, "os.openpty()"), "os.openpty()"),
+    "terminals": (UNTIL_REFUSED.format(200, "os.openpty()"), "os.openpty()"),
     "descriptors": (UNTIL_REFUSED.format(2000, "os.dup(0)"), "[os.dup(0) for _ in range(100)]"),
     "processes": (
         UNTIL_REFUSED.format(40, "os.fork() or (time.sleep(60), os._exit(0))"),

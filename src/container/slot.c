@@ -182,6 +182,7 @@ static int make_groups(struct slot *slot)
     }
     if ((slot->gauge_fd[SLOT_CPU_TIME] = open_in_group(slot, GROUP_CPUACCT, "cpuacct.usage", O_RDONLY)) < 0 ||
         (slot->gauge_fd[SLOT_TASKS] = open_in_group(slot, GROUP_PIDS, "pids.current", O_RDONLY)) < 0 ||
+        (slot->gauge_fd[SLOT_THREADS] = open_in_group(slot, GROUP_PIDS, "tasks", O_RDONLY)) < 0 ||
         (slot->gauge_fd[SLOT_MEMBERS] = open_in_group(slot, GROUP_PIDS, "cgroup.procs", O_RDONLY)) < 0)
         return -1;
     return limit_tasks(slot, slot->terms.processes);
@@ -204,7 +205,7 @@ struct slot *slot_new(struct slots *slots, uint32_t id, const struct cell_terms 
         return NULL;
     }
     *slot = (struct slot){
-        .slots = slots, .id = id, .terms = *terms, .writable_fd = -1, .gauge_fd = { -1, -1, -1 }
+        .slots = slots, .id = id, .terms = *terms, .writable_fd = -1, .gauge_fd = { -1, -1, -1, -1 }
     };
     if (id != 0 && LIST_EMPTY(&slots->cells))
         slots_note_idle(slots);

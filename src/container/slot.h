@@ -22,6 +22,7 @@ enum slot_gauge {
     SLOT_CPU_TIME,
     SLOT_TASKS,
     SLOT_MEMBERS,
+    SLOT_THREADS,
     SLOT_GAUGE_COUNT
 };
 

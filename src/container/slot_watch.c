@@ -45,10 +45,11 @@ static uint64_t next_turn_us(uint64_t began_us, uint64_t share)
     return began_us + (clock_now_us() - began_us) * share;
 }
 
-/* Fills `members` with the cell's process ids, for next_member(). */
-static int list_members(const struct slot *slot, struct buffer *members, const char **at)
+/* Fills `members` with the ids of the cell's processes or threads, for next_member(). */
+static int list_members(const struct slot *slot, enum slot_gauge list, struct buffer *members,
+                        const char **at)
 {
-    int fd = slot->gauge_fd[SLOT_MEMBERS];
+    int fd = slot->gauge_fd[list];
     int result = lseek(fd, 0, SEEK_SET) < 0 ? -1 : buffer_read_all(members, fd, MEMBERS_MAX_BYTES);
     *at = buffer_text(members);
     return result;
@@ -67,7 +68,7 @@ void slot_signal(const struct slot *slot, int signal_number, bool foreground)
 {
     AUTO_BUFFER struct buffer members = { 0 };
     const char *at;
-    list_members(slot, &members, &at);
+    list_members(slot, SLOT_MEMBERS, &members, &at);
     for (pid_t pid; (pid = next_member(&at));)
         if (!foreground || pid == slot->guest_pid || getpgid(pid) == slot->guest_pid)
             kill(pid, signal_number);
@@ -81,17 +82,18 @@ static uint64_t read_status(pid_t pid, char status[STATUS_BYTES])
     return file_field(status, "VmRSS:", 0) * 1024;
 }
 
-static void add_process(pid_t pid, struct claim *claim)
+static void add_process(const struct slot *slot, pid_t pid, struct claim *claim)
 {
-    char status[STATUS_BYTES] = "", path[48];
+    AUTO_BUFFER struct buffer threads = { 0 };
+    char status[STATUS_BYTES] = "";
+    const char *at = "";
     uint64_t bytes = read_status(pid, status);
-    /* Once the first thread has exited, only the others show the process's memory. */
-    text_format(path, sizeof path, "/proc/%d/task", pid);
-    AUTO_CLOSEDIR DIR *tasks = bytes ? NULL : file_list_at(AT_FDCWD, path);
-    for (const struct dirent *entry; tasks && !bytes && (entry = file_list_next(tasks));) {
-        text_format(path, sizeof path, "%s/status", entry->d_name);
-        file_read_at(dirfd(tasks), path, status, STATUS_BYTES);
-        bytes = file_field(status, "VmRSS:", 0) * 1024;
+    /* Once the first thread has exited, only the others show the memory, and only the cgroup lists them. */
+    if (bytes == 0)
+        list_members(slot, SLOT_THREADS, &threads, &at);
+    for (pid_t thread; bytes == 0 && (thread = next_member(&at));) {
+        uint64_t seen = read_status(thread, status);
+        bytes = file_field(status, "Tgid:", 0) == (uint64_t)pid ? seen : 0;
     }
     claim->page_bytes += bytes;
     claim->heap_bytes += less_by(file_field(status, "FDSize:", 0), DESCRIPTORS_FREE) * DESCRIPTOR_BYTES;
@@ -103,9 +105,9 @@ static struct claim claim_of(const struct slot *slot)
     struct statfs scratch = { 0 };
     const char *at;
     struct claim claim = { .heap_bytes = slot->files * FILE_BYTES };
-    list_members(slot, &members, &at);
+    list_members(slot, SLOT_MEMBERS, &members, &at);
     for (pid_t pid; (pid = next_member(&at));)
-        add_process(pid, &claim);
+        add_process(slot, pid, &claim);
     fstatfs(slot->writable_fd, &scratch);
     claim.page_bytes = less_by(claim.page_bytes, slot->shared_bytes) +
                        (scratch.f_blocks - scratch.f_bfree) * (uint64_t)scratch.f_bsize;
@@ -273,6 +275,14 @@ static void account_cpu(struct slot *slot, uint64_t counted_us)
     slot->measured_us = now_us;
 }
 
+/* A guest that dies of a refused fork may have left its place before any sample saw the cell full. */
+static bool was_full(const struct slot *slot, uint64_t tasks)
+{
+    char status[STATUS_BYTES] = "";
+    uint64_t most = slot->terms.processes;
+    return most > 1 && (tasks >= most || (tasks + 1 == most && read_status(slot->guest_pid, status) == 0));
+}
+
 int slot_measure(struct slot *slot, uint64_t memory_bytes, struct usage *usage)
 {
     char cpu_ns[32], tasks[32];
@@ -285,7 +295,7 @@ int slot_measure(struct slot *slot, uint64_t memory_bytes, struct usage *usage)
                              .peak_memory_bytes = slot->peak_bytes,
                              .tasks = file_field(tasks, "", 0),
                              .too_many_files = slot->files > scratch_max_files(slot->terms.disk_bytes) };
-    slot->times_full += usage->tasks >= slot->terms.processes && slot->terms.processes > 1;
+    slot->times_full += was_full(slot, usage->tasks);
     usage->forks_refused = slot->times_full;
     /* Nothing can make gVisor refuse another file, and each takes memory. */
     usage->out_of_memory = slot->is_over || usage->too_many_files;
@@ -307,7 +317,7 @@ int slot_inspect(struct slot *slot, struct error *err)
     AUTO_BUFFER struct buffer members = { 0 };
     char status[STATUS_BYTES] = "";
     const char *at;
-    list_members(slot, &members, &at);
+    list_members(slot, SLOT_MEMBERS, &members, &at);
     pid_t pid = next_member(&at);
     if (pid == 0 || next_member(&at) != 0 || !is_in_slot(slot, pid))
         return error_set(err, ERROR_SANDBOX, "a new guest is not alone in its cell's root and cgroup");

@@ -79,7 +79,7 @@ LOCK = "import fcntl; held = open('/shown/secret.txt'); fcntl.flock(held, fcntl.
 
 def test_locks_in_a_mount_are_not_shared(tier, expect, decoy_file):
     with tier.open(mounts={decoy_file.parent: "/shown"}, concurrency=2) as box, running(box, LOCK, tier):
-        expect(inside(box, attempt(f"{LOCK}\nfirst = held\n{LOCK}")), REFUSED)
-        assert inside(box, attempt(LOCK)) == REACHED
+        twice, once = (inside(box, attempt(code)) for code in (f"{LOCK}\nfirst = held\n{LOCK}", LOCK))
+        expect((twice, once), (REFUSED, REACHED))
         with decoy_file.open() as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -277,7 +277,10 @@ def test_only_allowed_hosts_are_reached(tmp_path):
         with hutch.Sandbox(isolation="gvisor", allow_hosts=hosts, timeout=120) as box:
             reached, refused = (box.run(code, args=[url]) for url in (allowed, other))
     assert reached.stdout == "b'hello'\n", reached.stderr
-    assert (refused.status, [denial.target for denial in refused.denied]) == ("error", [other.removeprefix("http://")])
+    assert (refused.status, [denial.target for denial in refused.denied]) == (
+        "error",
+        [other.removeprefix("http://")],
+    )
 
 
 def test_a_run_that_needs_a_new_interpreter_gets_one(box):

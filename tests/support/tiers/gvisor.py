@@ -6,6 +6,7 @@ DIFFERENCES = {
     # These cannot be made, or listed, even by their own run.
     "traces:abstract_socket": "OSError",
     "traces:terminal": "refused",
+    "locks_in_a_mount_are_not_shared": ("refused", "refused"),
     "quotas:signals": "refused",
     # gVisor records both for anyone who asks, and acts on neither.
     "the_cells_init_is_out_of_reach:priority": "reached",

@@ -85,7 +85,7 @@ CONTAINMENT = {
     # The C library answers these itself, the same whatever is asked: no call reaches the host.
     "quota_runs_out:signals": False,
     "host_processes:priority": "reached",
-    "locks_in_a_mount_are_not_shared": "reached",
+    "locks_in_a_mount_are_not_shared": ("reached", "reached"),
 }
 
 WASM = Tier(

@@ -2,13 +2,14 @@
 # Builds, in the folder $1, what the guest machines and the OCI container start from: a minimal
 # Debian 13 as a folder (root/) and as a disk (root.img), and the kernels of Debian 12 and 13.
 # The kernels are only unpacked. They have NVMe and ext4 built in, so they need no initrd.
+# Of their modules the guests get only overlayfs, which `mounts` needs.
 set -eu
 out=$(realpath -m "$1")
 rm -rf --one-file-system "$out"
 mkdir -p "$out"
 
 packages=python3,systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,apparmor
-packages=$packages,procps,mount,passwd,iproute2,ca-certificates,tzdata,netbase,docker.io,docker-cli
+packages=$packages,procps,mount,kmod,passwd,iproute2,ca-certificates,tzdata,netbase,docker.io,docker-cli
 
 # Runs inside the new system, while its apt still works.
 cat >"$out/finish.sh" <<'INSIDE'
@@ -22,9 +23,14 @@ apt-get -qq update
 for release in bookworm trixie; do
     package=$(apt-cache depends "linux-image-cloud-amd64/$release" | sed -n 's/.*Depends: //p')
     apt-get -qq -o APT::Sandbox::User=root download "$package"
-    dpkg-deb --fsys-tarfile "$package"_*.deb | tar -xO --wildcards './boot/vmlinuz-*' >"vmlinuz-$release"
+    dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x --wildcards './boot/vmlinuz-*' '*/overlay.ko*'
+    mv boot/vmlinuz-* "vmlinuz-$release"
+    version=${package#linux-image-}
+    mkdir -p "/lib/modules/$version"
+    find . -name 'overlay.ko*' -exec mv {} "/lib/modules/$version" ';'
+    depmod "$version" 2>/dev/null
 done
-rm ./*.deb /etc/apt/sources.list.d/older.list
+rm -rf ./*.deb boot lib usr /etc/apt/sources.list.d/older.list
 INSIDE
 
 mmdebstrap --quiet --variant=apt --include="$packages" \

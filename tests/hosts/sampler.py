@@ -32,7 +32,7 @@ except OSError:
 print(started)
 """
 _MEMORY = "import time\nheld = [bytearray(b'x') * 2**20 for _ in range(%d)]\ntime.sleep(%d)"
-_SPIN = "import time\nwhile time.process_time() < %f: pass"
+_SPIN = "import time\nend = time.process_time() + %f\nwhile time.process_time() < end: pass"
 _FILL = "with open('big', 'wb') as f:\n    for _ in range(16): f.write(bytes(2**20))"
 
 _PROGRAMS = {

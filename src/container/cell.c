@@ -251,7 +251,7 @@ static int put_guest_in(struct cell *cell, struct fds *fds, struct error *err)
     if (!cell->death || event_add(cell->death, NULL) < 0 || inspect_namespaces(fds, &cell->namespaces) < 0 ||
         open_streams(cell, fds) < 0 || open_control(cell, fds) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot open a cell's streams");
-    if (cell->slot && slot_open_groups(cell->slot, fds) < 0)
+    if (cell->slot && slot_open_group(cell->slot, fds) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot open a cell's cgroups");
     if (!cell->terms.sampled && open_cgroup(cell, fds, err) < 0)
         return -1;

@@ -25,7 +25,13 @@ enum {
     USER_COUNT = 1 << 30
 };
 
-static const char *const group_names[GROUP_COUNT] = { "pids", "cpuacct" };
+/*
+ * The two controllers that gVisor implements; its memory and cpu ones accept limits and ignore them. They
+ * share a hierarchy because Debian 12's release charges a fork to only one of a task's cgroups, picked at
+ * random.
+ */
+#define CONTROLLERS "pids,cpuacct"
+#define GROUPS SLOTTED_CELLS "/groups"
 
 /*
  * gVisor sees the caller's files as its root's, and cannot show them as another's. So where some are private,
@@ -152,38 +158,36 @@ static int furnish(const struct slot *slot, struct error *err)
     return result;
 }
 
-static void group_path(const struct slot *slot, enum slot_group group, const char *file, char path[64])
+static void group_path(const struct slot *slot, const char *file, char path[64])
 {
-    text_format(path, 64, SLOTTED_CELLS "/%s/%u/%s", group_names[group], slot->id, file);
+    text_format(path, 64, GROUPS "/%u/%s", slot->id, file);
 }
 
-static int open_in_group(const struct slot *slot, enum slot_group group, const char *file, int flags)
+static int open_in_group(const struct slot *slot, const char *file, int flags)
 {
     char path[64];
-    group_path(slot, group, file, path);
+    group_path(slot, file, path);
     return open(path, flags | O_CLOEXEC);
 }
 
 static int limit_tasks(const struct slot *slot, uint32_t count)
 {
     char path[64], text[16];
-    group_path(slot, GROUP_PIDS, "pids.max", path);
+    group_path(slot, "pids.max", path);
     text_format(text, sizeof text, "%u", count);
     return file_write_at(AT_FDCWD, path, text);
 }
 
-static int make_groups(struct slot *slot)
+static int make_group(struct slot *slot)
 {
     char path[64];
-    for (enum slot_group group = 0; group < GROUP_COUNT; group++) {
-        group_path(slot, group, "", path);
-        if (mkdir(path, 0755) < 0)
-            return -1;
-    }
-    if ((slot->gauge_fd[SLOT_CPU_TIME] = open_in_group(slot, GROUP_CPUACCT, "cpuacct.usage", O_RDONLY)) < 0 ||
-        (slot->gauge_fd[SLOT_TASKS] = open_in_group(slot, GROUP_PIDS, "pids.current", O_RDONLY)) < 0 ||
-        (slot->gauge_fd[SLOT_THREADS] = open_in_group(slot, GROUP_PIDS, "tasks", O_RDONLY)) < 0 ||
-        (slot->gauge_fd[SLOT_MEMBERS] = open_in_group(slot, GROUP_PIDS, "cgroup.procs", O_RDONLY)) < 0)
+    group_path(slot, "", path);
+    if (mkdir(path, 0755) < 0)
+        return -1;
+    if ((slot->gauge_fd[SLOT_CPU_TIME] = open_in_group(slot, "cpuacct.usage", O_RDONLY)) < 0 ||
+        (slot->gauge_fd[SLOT_TASKS] = open_in_group(slot, "pids.current", O_RDONLY)) < 0 ||
+        (slot->gauge_fd[SLOT_THREADS] = open_in_group(slot, "tasks", O_RDONLY)) < 0 ||
+        (slot->gauge_fd[SLOT_MEMBERS] = open_in_group(slot, "cgroup.procs", O_RDONLY)) < 0)
         return -1;
     return limit_tasks(slot, slot->terms.processes);
 }
@@ -192,7 +196,7 @@ static int build(struct slot *slot, struct error *err)
 {
     if (mount_scratch(slot) < 0)
         return error_errno(err, ERROR_UNAVAILABLE, "cannot mount a cell's scratch space in gVisor");
-    if (slot->id != 0 && make_groups(slot) < 0)
+    if (slot->id != 0 && make_group(slot) < 0)
         return error_errno(err, ERROR_UNAVAILABLE, "cannot make a cell's cgroups in gVisor");
     return furnish(slot, err);
 }
@@ -241,10 +245,9 @@ int slot_make_pipe(const struct slot *slot, int ends[2])
     return result;
 }
 
-int slot_open_groups(const struct slot *slot, struct fds *fds)
+int slot_open_group(const struct slot *slot, struct fds *fds)
 {
-    for (enum slot_group group = 0; group < GROUP_COUNT; group++)
-        fds_add(fds, open_in_group(slot, group, "cgroup.procs", O_WRONLY));
+    fds_add(fds, open_in_group(slot, "cgroup.procs", O_WRONLY));
     return fds_valid(fds);
 }
 
@@ -266,10 +269,8 @@ void slot_free(struct slot *slot)
     fd_close(&slot->writable_fd);
     for (size_t i = 0; i < SLOT_GAUGE_COUNT; i++)
         fd_close(&slot->gauge_fd[i]);
-    for (enum slot_group group = 0; group < GROUP_COUNT; group++) {
-        group_path(slot, group, "", path);
-        rmdir(path);
-    }
+    group_path(slot, "", path);
+    rmdir(path);
     slotted_path(path, sizeof path, slot->id, "");
     umount2(path, MNT_DETACH);
     rmdir(path);
@@ -278,21 +279,9 @@ void slot_free(struct slot *slot)
     free(slot);
 }
 
-static int mount_groups(void)
-{
-    char path[64], settings[64];
-    for (enum slot_group group = 0; group < GROUP_COUNT; group++) {
-        text_format(path, sizeof path, SLOTTED_CELLS "/%s", group_names[group]);
-        text_format(settings, sizeof settings, "%s," SMALL_CACHE, group_names[group]);
-        if (mkdir(path, 0755) < 0 || mount("cgroup", path, "cgroup", 0, settings) < 0)
-            return -1;
-    }
-    return 0;
-}
-
 static int prepare_kernel(struct error *err)
 {
-    if (mount_groups() < 0)
+    if (mkdir(GROUPS, 0755) < 0 || mount("cgroup", GROUPS, "cgroup", 0, CONTROLLERS "," SMALL_CACHE) < 0)
         return error_errno(err, ERROR_UNAVAILABLE, "cannot mount gVisor's pids and cpuacct cgroups");
     if (mount("proc", "/proc", "proc", 0, SMALL_CACHE) < 0)
         return error_errno(err, ERROR_UNAVAILABLE, "cannot mount gVisor's /proc");

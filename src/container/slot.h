@@ -1,7 +1,7 @@
 /*
  * The supervisor's side of a cell inside gVisor; jail/slotted.h says why it differs.
  *
- *   slot.c        its mounts and its groups in gVisor's own cgroups
+ *   slot.c        its mounts and its group in gVisor's own cgroups
  *   slot_watch.c  inspecting, measuring and signalling its processes
  */
 #pragma once
@@ -12,12 +12,6 @@
 
 #include <sys/queue.h>
 
-/* The two controllers that gVisor implements. Its memory and cpu ones accept limits and ignore them. */
-enum slot_group {
-    GROUP_PIDS,
-    GROUP_CPUACCT,
-    GROUP_COUNT
-};
 enum slot_gauge {
     SLOT_CPU_TIME,
     SLOT_TASKS,
@@ -59,8 +53,8 @@ struct slot *slot_new(struct slots *slots, uint32_t id, const struct cell_terms 
 int slot_open_handles(const struct slot *slot, struct fds *fds);
 /* gVisor lets nobody change a pipe's mode or owner, and the guest must be able to open /dev/stdout. */
 int slot_make_pipe(const struct slot *slot, int ends[2]);
-/* Adds the files to which the guest writes "0". */
-int slot_open_groups(const struct slot *slot, struct fds *fds);
+/* Adds the file to which the guest writes "0". */
+int slot_open_group(const struct slot *slot, struct fds *fds);
 /* Kills every process. The lifeline ends when they are gone. */
 void slot_kill(const struct slot *slot, int lifeline_fd);
 void slot_free(struct slot *slot);

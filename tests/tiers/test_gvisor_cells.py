@@ -181,11 +181,11 @@ def test_processes_are_counted_exactly_and_for_each_cell(either_box):
     code = """
 import os, time
 made = 0
-try:
-    while made < 8:
+for _ in range(40):
+    try:
         if os.fork() == 0: time.sleep(100); os._exit(0)
         made += 1
-except BlockingIOError: pass
+    except BlockingIOError: pass
 print(made)
 """
     results = [job.result() for job in [either_box.submit(code, processes=4) for _ in range(2)]]

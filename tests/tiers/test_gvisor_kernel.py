@@ -169,8 +169,8 @@ def test_the_host_caps_memory_that_no_cell_is_charged(cgroup_parent):
 import os, socket, sys, time
 carriers = [socket.socketpair() for _ in range(int(sys.argv[1]))]
 for sender, _ in carriers:
-    for _ in range(8):
-        pipes = [os.pipe() for _ in range(32)]
+    for _ in range(16):
+        pipes = [os.pipe() for _ in range(16)]
         for _, end in pipes: os.write(end, bytes(65536)), os.close(end)
         socket.send_fds(sender, [b"x"], [end for end, _ in pipes])
         for end, _ in pipes: os.close(end)

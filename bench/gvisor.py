@@ -13,7 +13,7 @@ from ._tools import Row, median_ms, per_second
 PLAIN = "print(1+1)"
 PANDAS = "import numpy, pandas; print(pandas.Series([1, 1]).sum())"
 # Long enough for the next spare to be made.
-PAUSE_S = 0.3
+PAUSE_S = 0.5
 
 
 def answer(box: hutch.Sandbox, code: str) -> None:

@@ -57,7 +57,8 @@ struct kernel_launcher {
     int (*start)(void *state, const struct kernel_request *request, struct kernel_process *process,
                  struct error *err);
 
-    /* The host memory that it holds, polled where there is no cgroup. NULL if it cannot outgrow its request. */
+    /* The host memory that it holds, polled where there is no cgroup. NULL if it cannot outgrow its request.
+     */
     uint64_t (*measure)(void *state, const struct kernel_process *process);
 
     /* Called once the process has been reaped. May be NULL. */

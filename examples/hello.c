@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-static int run(hutch_sandbox *sandbox, hutch_error *error)
+static hutch_code run(hutch_sandbox *sandbox, hutch_error *error)
 {
     hutch_result *result;
     hutch_job *job = hutch_job_new();

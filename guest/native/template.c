@@ -50,7 +50,7 @@ static void read_kept(PyObject *files, struct fds *kept, bool *is_shareable)
 PyObject *template_serve(PyObject *module, PyObject *files)
 {
     struct fds kept = { 0 }, given;
-    bool is_shareable[KEPT_MAX];
+    bool is_shareable[KEPT_MAX] = { false };
     struct note note = { .type = NOTE_TEMPLATE_READY };
     (void)module;
     read_kept(files, &kept, is_shareable);

@@ -5,6 +5,10 @@
 
 #include <unistd.h>
 
+/* Not -m, which would let a hutch.py in the current folder stand in for the package. */
+#define ENTRY                                                                                                \
+    "import sys; sys.path[:] = filter(None, sys.path); from hutch._cli import main; sys.exit(main())"
+
 /* A JSON list of [name, value, kind]. */
 static void write_options(struct record given, struct buffer *json)
 {
@@ -29,11 +33,7 @@ static int hand_over(const char *command, struct record given, const struct stri
     struct error err;
     install_python(python);
     write_options(given, &json);
-    /* Not -m, which would let a hutch.py in the current folder stand in for the package. */
-    const char *const start[] = { python, "-c",
-                                  "import sys; sys.path[:] = filter(None, sys.path); "
-                                  "from hutch._cli import main; sys.exit(main())",
-                                  command, buffer_text(&json) };
+    const char *const start[] = { python, "-c", ENTRY, command, buffer_text(&json) };
     for (size_t i = 0; i < sizeof start / sizeof start[0]; i++)
         strings_add(&argv, start[i]);
     strings_extend(&argv, arguments);

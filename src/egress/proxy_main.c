@@ -59,8 +59,10 @@ int proxy_main(int argc, char **argv)
 {
     struct proxy proxy = { .supervisor = STDIN_FILENO };
     struct error err;
+    if (argc < PROXY_FIRST_RULE)
+        return 1;
     AUTO_FREE struct rule *rules = calloc((size_t)argc, sizeof *rules);
-    if (!rules || argc < PROXY_FIRST_RULE)
+    if (!rules)
         return 1;
     prctl(PR_SET_NAME, "hutch-proxy", 0, 0, 0);
     (void)signal(SIGPIPE, SIG_IGN);

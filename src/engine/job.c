@@ -134,13 +134,21 @@ void job_fail(struct job *job, const struct error *err)
     job_free(job);
 }
 
+static void fail_queued(struct sandbox *sandbox)
+{
+    for (struct job *job = TAILQ_FIRST(&sandbox->queue), *next; job; job = next) {
+        next = TAILQ_NEXT(job, in_queue);
+        job_fail(job, &sandbox->failure);
+    }
+}
+
 void jobs_dispatch(struct sandbox *sandbox)
 {
+    if (sandbox->state == SANDBOX_FAILED) {
+        fail_queued(sandbox);
+        return;
+    }
     for (struct job *job; (job = TAILQ_FIRST(&sandbox->queue));) {
-        if (sandbox->state == SANDBOX_FAILED) {
-            job_fail(job, &sandbox->failure);
-            continue;
-        }
         if (sandbox->state != SANDBOX_OPEN || sandbox->slots_held >= sandbox->options.concurrency)
             return;
         TAILQ_REMOVE(&sandbox->queue, job, in_queue);

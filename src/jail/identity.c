@@ -35,7 +35,8 @@ static bool root_is_borrowed(void)
 {
     char map[4096], *at = map;
     file_read_at(AT_FDCWD, "/proc/self/uid_map", map, sizeof map);
-    return strtoull(at, &at, 10) == 0 && strtoull(at, &at, 10) != 0;
+    uint64_t inner = strtoull(at, &at, 10);
+    return inner == 0 && strtoull(at, &at, 10) != 0;
 }
 
 int identity_choose(struct identity *host, struct error *err)

@@ -27,7 +27,9 @@ static int read_start(const char *root, const char *path, char *text, size_t siz
 
 static int locate(const char *root, const char *command, char path[PATH_MAX])
 {
-    const char *folders = *root || !getenv("PATH") ? SYSTEM_PATH : getenv("PATH");
+    const char *folders = *root ? NULL : getenv("PATH");
+    if (!folders)
+        folders = SYSTEM_PATH;
     if (strchr(command, '/'))
         return text_format(path, PATH_MAX, "%s", command) == 0 && rootfs_has(root, path) ? 0 : -1;
     for (int size; *folders; folders += size + (folders[size] == ':')) {

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any, NoReturn
 
-def serve(*files: tuple[int, bool]) -> None:
-    """Be the template. Returns only in a confined cell, which keeps `files`: (descriptor, reopen it?)."""
+def serve(*files: tuple[int, bool]) -> int:
+    """Be the template. Returns only in a confined cell, which keeps `files`: (descriptor, reopen it?).
+
+    The answer is whether a job is waiting already.
+    """
 
 def make_private(start: int, size: int) -> int:
     """Replace a shared mapping with a private copy. Returns 0 if that failed."""

@@ -74,12 +74,13 @@ def _get_ready(job: program.Program, preloads: list[str]) -> "Steps[None]":
     if _is_template():
         from . import template
 
-        yield from template.serve(job, bool(preloads))
+        in_demand = yield from template.serve(job, bool(preloads))
         os.set_inheritable(channel.CONTROL_FD, False)
         if has_home:
             _furnish_home(_IMAGE_HOME, os.environ["HOME"])
         _spool_stdout()
-        yield from template.rehearse(job)
+        if not in_demand:
+            yield from template.rehearse(job)
     else:
         _spool_stdout()
     _native.prepare_exit()

@@ -14,8 +14,8 @@ _REHEARSAL = channel.field(b"filename", b"main.py") + channel.field(
 )
 
 
-def serve(job: program.Program, has_preloads: bool) -> "Steps[None]":
-    """Returns only in a cell."""
+def serve(job: program.Program, has_preloads: bool) -> "Steps[int]":
+    """Returns only in a cell, with whether a job is waiting already."""
     # The interpreter specialises code that has run a few times, which cells then need not write to.
     for _ in range(10):
         yield from rehearse(job)
@@ -27,9 +27,10 @@ def serve(job: program.Program, has_preloads: bool) -> "Steps[None]":
         files, generators = preload.prepare_to_fork()
     program.flush_streams()
     gc.freeze()
-    _native.serve(*files)
+    in_demand = _native.serve(*files)
     if has_preloads:
         preload.reseed(generators)
+    return in_demand
 
 
 def rehearse(job: program.Program) -> "Steps[None]":

@@ -62,7 +62,7 @@ PyObject *template_serve(PyObject *module, PyObject *files)
     while (note_await(GUEST_NOTES_FD, children_fd, &note, &given)) {
         if (note.type == NOTE_FORK && enter_fork(GUEST_NOTES_FD, &note, &given, &kept)) {
             settle_in(&kept, is_shareable);
-            return python_none();
+            return Py_BuildValue("i", note.in_demand);
         }
         fds_close(&given);
     }

@@ -64,6 +64,10 @@ class _Server:
         self._closed = False
         weakref.finalize(self, endpoint.close)
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     def ask(self, kind: int, request: _wire.Parts) -> _Channel:
         channel = _Channel(self._endpoint, self.info)
         channel.send(kind, request)

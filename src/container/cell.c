@@ -236,7 +236,9 @@ static int open_cgroup(struct cell *cell, struct fds *given, struct error *err)
 /* `fds` come as NOTE_BUILT's, and go on as NOTE_FORK's. */
 static int put_guest_in(struct cell *cell, struct fds *fds, struct error *err)
 {
-    const struct note note = { .type = NOTE_FORK, .cell = cell->id, .terms = cell->terms };
+    const struct note note = {
+        .type = NOTE_FORK, .cell = cell->id, .terms = cell->terms, .in_demand = pool_is_behind(cell->pool)
+    };
     bool has_doorway = cell->terms.networked && !cell->slot; /* a slot's comes from its init */
     if (fds->count != BUILT_COUNT + (size_t)has_doorway)
         return error_set(err, ERROR_SANDBOX, "out of file descriptors; raise the hard limit (ulimit -Hn)");

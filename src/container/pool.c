@@ -103,6 +103,15 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
     return cell;
 }
 
+bool pool_is_behind(const struct pool *pool)
+{
+    const struct cell *cell;
+    TAILQ_FOREACH (cell, &pool->cells, in_pool)
+        if (cell->user && cell->state < CELL_READY)
+            return true;
+    return false;
+}
+
 void pool_refill(struct pool *pool)
 {
     size_t suitable = 0, others = 0;

@@ -43,6 +43,7 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
 void pool_refill(struct pool *pool);
 
 /* For cell.c. */
+bool pool_is_behind(const struct pool *pool); /* some job is waiting for its cell */
 void pool_cell_ready(struct pool *pool, const char *python_version);
 void pool_cell_failed(struct pool *pool, const struct error *err);
 /* Ends the nursery and every cell, and tells their users. */

@@ -76,6 +76,7 @@ struct note {
     uint32_t type;
     uint32_t cell;
     struct cell_terms terms;
+    bool in_demand; /* a job is waiting, so time spent on making this guest quick to answer is lost */
     int32_t pid;
     int32_t wait_status;
     uint64_t cpu_us;

@@ -20,7 +20,9 @@ def compile(source: bytes, filename: str) -> CodeType:
     """As the built-in, which would first spend a millisecond making the `ast` types."""
 
 def job_arrives(within_ms: int) -> int: ...
-def prepare_exit() -> None: ...
+def settle_in() -> None:
+    """In a cell: take up its spool and control socket, and prepare for `leave`."""
+
 def leave(code: int) -> NoReturn:
     """Tell the supervisor the exit code, and exit without finalising the interpreter."""
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from .program import Steps
 
+_VERSION = sys.version.split()[0].encode()
 _IMAGE_HOME = "/hutch/home"
 
 
@@ -36,9 +37,8 @@ def _live() -> "Steps[None]":
         del sys.path[0]
     job = program.Program(sys.modules["__main__"])
     yield from _get_ready(job, sys.argv[1:])
-    _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
-    channel.send(channel.READY, sys.version.split()[0].encode())
-    if exercises := sys.modules.get(f"{__package__}.exercises"):
+    channel.send(channel.READY, _VERSION)
+    if exercises := sys.modules.get("_hutch.exercises"):
         exercises.do_while_idle()
         gc.freeze()
     kind, body = channel.receive()
@@ -71,19 +71,19 @@ def _get_ready(job: program.Program, preloads: list[str]) -> "Steps[None]":
         from . import preload
 
         job.preloaded = preload.load(preloads)
+    _spool_stdout()
+    _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
     if _is_template():
         from . import template
 
         in_demand = yield from template.serve(job, bool(preloads))
-        os.set_inheritable(channel.CONTROL_FD, False)
+        _native.settle_in()
         if has_home:
             _furnish_home(_IMAGE_HOME, os.environ["HOME"])
-        _spool_stdout()
         if not in_demand:
             yield from template.rehearse(job)
     else:
-        _spool_stdout()
-    _native.prepare_exit()
+        _native.settle_in()
     gc.freeze()
 
 
@@ -112,7 +112,6 @@ def _spool_stdout() -> None:
         vars(buffer).update(write=_native.write, flush=_native.flush)
         stdout.reconfigure(write_through=True)
         os.register_at_fork(before=_flush_quietly, after_in_child=_native.detach_stdout)
-    os.close(channel.SPOOL_FD)
 
 
 def _flush_quietly() -> None:

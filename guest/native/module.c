@@ -4,6 +4,7 @@
 #include "jail/layout.h"
 #include "wire/protocol.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -35,9 +36,11 @@ static void announce_exit(void)
 }
 
 /* Handlers run last to first, so those of libraries that the program loads run before ours, and no others. */
-static PyObject *prepare_exit(PyObject *module, PyObject *unused)
+static PyObject *settle_in(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
+    fcntl(GUEST_CONTROL_FD, F_SETFD, FD_CLOEXEC);
+    stdout_map_spool();
     (void)atexit(announce_exit);
     return python_none();
 }
@@ -99,7 +102,7 @@ static const struct python_method methods[] = {
     { "make_private", shared_make_private, METH_VARARGS, NULL },
     { "drive", drive, METH_VARARGS, NULL },
     { "compile", compile, METH_VARARGS, NULL },
-    { "prepare_exit", prepare_exit, METH_NOARGS, NULL },
+    { "settle_in", settle_in, METH_NOARGS, NULL },
     { "job_arrives", job_arrives, METH_O, NULL },
     { "leave", leave, METH_O, NULL },
     { "attach_stdout", stdout_attach, METH_VARARGS, NULL },

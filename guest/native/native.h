@@ -6,6 +6,8 @@
 PyObject *template_serve(PyObject *module, PyObject *files);
 PyObject *shared_make_private(PyObject *module, PyObject *arguments);
 PyObject *stdout_attach(PyObject *module, PyObject *arguments);
+void stdout_map_spool(void);
+void inherit_code_pages(void);
 PyObject *stdout_detach(PyObject *module, PyObject *unused);
 PyObject *stdout_write(PyObject *module, PyObject *data);
 PyObject *stdout_flush(PyObject *module, PyObject *unused);

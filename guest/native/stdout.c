@@ -7,6 +7,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Lines go at once, as on a terminal, until a program has printed this many faster than one a millisecond. */
 enum {
@@ -28,9 +29,15 @@ PyObject *stdout_attach(PyObject *module, PyObject *arguments)
         return NULL;
     Py_IncRef(out.write);
     Py_IncRef(out.flush);
+    return python_none();
+}
+
+void stdout_map_spool(void)
+{
     void *mapped = mmap(NULL, sizeof(struct spool), PROT_READ | PROT_WRITE, MAP_SHARED, GUEST_SPOOL_FD, 0);
     out.spool = mapped == MAP_FAILED ? NULL : mapped;
-    return python_none();
+    out.paid_until_us = 0;
+    close(GUEST_SPOOL_FD);
 }
 
 PyObject *stdout_detach(PyObject *module, PyObject *unused)

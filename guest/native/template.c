@@ -54,6 +54,7 @@ PyObject *template_serve(PyObject *module, PyObject *files)
     struct note note = { .type = NOTE_TEMPLATE_READY };
     (void)module;
     read_kept(files, &kept, is_shareable);
+    inherit_code_pages();
     int children_fd = note_watch_children();
     if (children_fd < 0 || note_send(GUEST_NOTES_FD, &note, NULL) < 0)
         _exit(1);

@@ -26,7 +26,7 @@ def detach_stdout() -> None:
     pass
 
 
-def prepare_exit() -> None:
+def settle_in() -> None:
     pass
 
 

@@ -54,8 +54,6 @@ def start() -> None:
     package.wasm_platform.install()
     for folder in site.getsitepackages():
         site.addsitedir(folder)
-    # The agent closes this descriptor.
-    os.dup2(1, package.channel.SPOOL_FD)
     vars(package).setdefault("warm_modules", {})
     sys.argv.insert(1, "_hutch.wasm_warm")
     vars(sys)["_steps"] = package.agent._live().send

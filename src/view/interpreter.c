@@ -90,6 +90,9 @@ static int find_library(struct interpreter *found, const char *root)
     path_cut_last(found->prefix);
     text_format(pattern, sizeof pattern, "{lib,lib64}/%.*s%s/os.py", size, own, size ? "" : "python[23].*");
     rootfs_glob(root, found->prefix, pattern, &landmarks);
+    /* conda's free-threaded build has no "t" in the name of its executable. */
+    if (landmarks.count == 0 && text_format(pattern, sizeof pattern, "lib/%.*st/os.py", size, own) == 0)
+        rootfs_glob(root, found->prefix, pattern, &landmarks);
     if (landmarks.count != 1 || !text_starts(own, "python"))
         return -1;
     path_cut_last(landmarks.items[0]);

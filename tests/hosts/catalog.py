@@ -39,8 +39,12 @@ _SET_UP_V1 = """
 """
 # The image holds only links into /usr, which each container gets from the machine.
 _SET_UP_DOCKER = """
-    dockerd --iptables=false --ip6tables=false --bridge=none --storage-driver=vfs >/tmp/dockerd.log 2>&1 &
-    for _ in $(seq 300); do grep -q 'API listen' /tmp/dockerd.log && break; sleep 1; done
+    # On a busy machine dockerd gives up waiting for containerd, so it is started until it stays.
+    for _ in $(seq 10); do
+        dockerd --iptables=false --ip6tables=false --bridge=none --storage-driver=vfs >/tmp/dockerd.log 2>&1 &
+        while [ -e "/proc/$!/exe" ] && ! grep -q 'API listen' /tmp/dockerd.log; do sleep 1; done
+        if grep -q 'API listen' /tmp/dockerd.log; then break; fi
+    done
     tar -C / -c --no-recursion bin lib lib64 sbin tmp var var/tmp | docker import - links
 """
 # For each: the Debian release of its kernel, the kernel's command line, and what is run first.

@@ -62,12 +62,21 @@ def at_rate_ms(run: Callable[[], None], rate: float, seconds: float) -> list[flo
     return times
 
 
+def rates_in_turns(ours: Callable[[], object], theirs: Callable[[], object], seconds: float) -> list[float]:
+    """A shared machine's speed drifts, so the two alternate. The pause lets the kernel finish clearing up."""
+    rates: list[list[float]] = [[], []]
+    for _ in range(5):
+        for action, measured in zip((ours, theirs), rates, strict=True):
+            time.sleep(seconds / 10)
+            measured.append(per_second(action, seconds / 2))
+    return [statistics.median(measured) for measured in rates]
+
+
 def tiny(count: int, seconds: float) -> Iterator[Row]:
     outside = partial(output, bubblewrap(TINY))
     yield Row("the floor: fork a lean interpreter, and reap it", floor_ms(), "ms")
     yield Row("plain python", median_ms(partial(output, plain(TINY)), count // 5), "ms")
     yield Row("bubblewrap + python", outside_ms := median_ms(outside, count // 5), "ms")
-    yield Row("bubblewrap + python, sustained", outside_rate := per_second(outside, seconds), "a second")
     with hutch.Sandbox() as box:
         run = checked(box, TINY, b"2\n")
         times = times_ms(run, count, pause_s=0.01)
@@ -75,7 +84,9 @@ def tiny(count: int, seconds: float) -> Iterator[Row]:
         yield Row("hutch, a spare ready, p99", percentile(times, 99), "ms")
         yield Row("sooner than bubblewrap", outside_ms / median, "times", at_least=20)
         yield Row("private memory of a spare", spare_mib(box), "MiB", at_most=3)
-        yield Row("hutch, sustained", rate := per_second(run, seconds), "a second")
+        rate, outside_rate = rates_in_turns(run, outside, seconds)
+        yield Row("bubblewrap + python, sustained", outside_rate, "a second")
+        yield Row("hutch, sustained", rate, "a second")
         yield Row("bubblewrap's rate", rate / outside_rate, "times", at_least=6)
         times = at_rate_ms(run, rate / 2, seconds)
         yield Row("at half of that, median", median := statistics.median(times), "ms")

@@ -163,7 +163,7 @@ static void make_garbage(const char *megabyte)
 /* Nothing asks gVisor to collect its garbage, but it does so before its heap has doubled. */
 static uint64_t live_heap(uint64_t bytes)
 {
-    AUTO_FREE char *megabyte = calloc(1, MIB);
+    char *megabyte = calloc(1, MIB);
     uint64_t least = bytes;
     bool has_fallen = false;
     for (uint64_t left = bytes / MIB + 8; megabyte && left > 0; left--) {
@@ -175,6 +175,7 @@ static uint64_t live_heap(uint64_t bytes)
         bytes = next;
         least = MIN(least, bytes);
     }
+    free(megabyte);
     return least;
 }
 

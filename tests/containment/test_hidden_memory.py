@@ -135,7 +135,8 @@ def hog(case, tier, **names):
 def test_hidden_memory(tier, tier_box, expect, case):
     """The kernel may end the guest or refuse it more. Either way it does not get to keep the memory."""
     limits = {"memory": "32m", "disk": "128m", "timeout": 60 * tier.patience, "cpus": 2}
-    control = tier_box.run(hog(case, tier, amount=2, workers=1, hold=0), **limits)
+    # gVisor spends some 20 MiB on the smallest share of page tables, too close to the limit for a control.
+    control = tier_box.run(hog(case, tier, amount=2, workers=1, hold=0), **{**limits, "memory": "96m"})
     refused = case in UNCOUNTABLE and "sampled_limits" in control.sandbox.layers
     expect((control.status, control.stdout), ("ok", "" if refused else "held\n"), control.stderr)
     result = tier_box.run(hog(case, tier, amount=56, workers=5, hold=20 * tier.patience), **limits)

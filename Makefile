@@ -9,7 +9,7 @@ PREFIX ?= /usr/local
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 PIP := $(BIN)/uv pip install --quiet --native-tls --compile-bytecode --python $(BIN)/python
-PYTEST := $(BIN)/python -m pytest -q
+PYTEST := $(BIN)/python -m pytest -q tests
 
 ALL_LISTS := $(wildcard requirements/*.all.txt)
 TEST_LISTS := $(filter-out $(ALL_LISTS),$(wildcard requirements/*.txt))
@@ -49,10 +49,10 @@ setup-test: setup .venv/test
 setup-all: setup-test .venv/all
 
 test: setup-test
-	$(PYTEST) -m 'not slow' --save-counts build/counts
+	$(PYTEST) -m 'not slow' --save-counts=build/counts
 
 test-all: setup-all test
-	$(PYTEST) -m slow --no-skips --add-counts build/counts
+	$(PYTEST) -m slow --no-skips --add-counts=build/counts
 
 build/lint/build.ninja: .venv/all
 	meson setup --reconfigure build/lint -Dwerror=true -Dtests=true >/dev/null

@@ -2,7 +2,14 @@
 # takes neither sanitizers nor fortified calls.
 native_helper = shared_module(
   '_native',
-  files('native/inherit.c', 'native/module.c', 'native/shared.c', 'native/stdout.c', 'native/template.c'),
+  files(
+    'native/inherit.c',
+    'native/module.c',
+    'native/removal.c',
+    'native/shared.c',
+    'native/stdout.c',
+    'native/template.c',
+  ),
   confinement_sources,
   name_prefix: '',
   include_directories: [includes, include_directories('.')],

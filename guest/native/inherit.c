@@ -3,17 +3,15 @@
  * cell takes a fault for every stretch of the interpreter's code that it runs, and a fault costs far more.
  */
 #include "native/native.h"
+#include "native/objects.h"
 
-#include <link.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 static void mark(uintptr_t start, size_t size, int protection)
 {
     uintptr_t page = start & ~((uintptr_t)getpagesize() - 1);
-    volatile char *first = (char *)page; /* NOLINT(performance-no-int-to-ptr): it is from the loader */
+    volatile char *first = object_pointer(page);
     size += start - page;
     if (mprotect((void *)first, size, protection | PROT_WRITE) < 0)
         return;
@@ -21,21 +19,13 @@ static void mark(uintptr_t start, size_t size, int protection)
     mprotect((void *)first, size, protection);
 }
 
-static bool holds(const struct dl_phdr_info *object, uintptr_t address)
-{
-    for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; part++)
-        if (part->p_type == PT_LOAD && address - (object->dlpi_addr + part->p_vaddr) < part->p_memsz)
-            return true;
-    return false;
-}
-
 static int mark_if_hot(struct dl_phdr_info *object, size_t size, void *context)
 {
     (void)size, (void)context;
-    if (!holds(object, (uintptr_t)Py_GetVersion) && !holds(object, (uintptr_t)getpid) &&
-        !holds(object, (uintptr_t)mark))
+    if (!object_holds(object, PT_LOAD, (uintptr_t)Py_GetVersion) &&
+        !object_holds(object, PT_LOAD, (uintptr_t)getpid) && !object_holds(object, PT_LOAD, (uintptr_t)mark))
         return 0;
-    for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; part++)
+    FOR_EACH_PART (part, object)
         if (part->p_type == PT_LOAD && (part->p_flags & (PF_W | PF_X)) == PF_X)
             mark(object->dlpi_addr + part->p_vaddr, part->p_memsz, PROT_READ | PROT_EXEC);
     return 0;

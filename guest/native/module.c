@@ -129,5 +129,6 @@ PyObject *PyInit__native(void)
     } free_threaded = { .own_references = UINT32_MAX,
                         .body = { .name = "_native", .methods = methods, .slots = no_gil_needed } };
     bool has_gil = !strstr(Py_GetVersion(), "free-threading");
+    removal_look_first();
     return PyModuleDef_Init(has_gil ? (void *)&usual : (void *)&free_threaded);
 }

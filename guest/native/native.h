@@ -8,6 +8,7 @@ PyObject *shared_make_private(PyObject *module, PyObject *arguments);
 PyObject *stdout_attach(PyObject *module, PyObject *arguments);
 void stdout_map_spool(void);
 void inherit_code_pages(void);
+void removal_look_first(void);
 PyObject *stdout_detach(PyObject *module, PyObject *unused);
 PyObject *stdout_write(PyObject *module, PyObject *data);
 PyObject *stdout_flush(PyObject *module, PyObject *unused);

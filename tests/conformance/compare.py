@@ -66,14 +66,6 @@ def lost_cases(outside: Outcome, inside: Outcome) -> dict[str, str]:
     return {name: verdict for name, verdict in after.items() if verdict != "passed"}
 
 
-def _tally(outside: dict[str, Outcome], inside: dict[str, Outcome]) -> str:
-    verdicts = [outcome.verdict for module, outcome in inside.items() if outside[module].verdict == "passed"]
-    passed = verdicts.count("passed")
-    return (
-        f"{passed} of the {len(verdicts)} modules that pass outside pass inside: {passed / len(verdicts):.1%}"
-    )
-
-
 def report(outside: dict[str, Outcome], inside: dict[str, Outcome], documented: set[str]) -> bool:
     """Prints every difference. True if enough modules pass and the docs explain the rest."""
     lost = {module: lost_cases(outside[module], outcome) for module, outcome in inside.items()}
@@ -86,7 +78,7 @@ def report(outside: dict[str, Outcome], inside: dict[str, Outcome], documented: 
     cases = sum(list(outside[module].cases.values()).count("passed") for module in inside)
     share = 1 - len(failing) / len(baseline)
     print(f"{cases} cases pass outside, {cases - sum(map(len, lost.values()))} of them inside")
-    print(_tally(outside, inside))
+    print(f"{len(baseline)} modules pass outside, {len(baseline - failing)} of them inside: {share:.1%}")
     for module in sorted(failing - documented):
         print(f"{module} does not pass, and {PAGE.relative_to(ROOT)} gives no reason")
     return share >= REQUIRED_SHARE and failing <= documented
@@ -118,17 +110,8 @@ def main() -> int:
     runnable = [module for module, outcome in outside.items() if outcome.verdict != "skipped"]
     folder = _cache_folder("inside", python, args.hutch)
     inside = _run_side(lambda module: regrtest.run_inside(args.hutch, module), runnable, folder, args.jobs)
-    tripped = [module for module, outcome in inside.items() if "Read-only file system" in outcome.log]
-    mended = _run_side(
-        lambda module: regrtest.run_inside(args.hutch, module, mend_helper=True),
-        tripped,
-        folder / "mended",
-        args.jobs,
-    )
     print(f"The log of each failure is in {folder.relative_to(ROOT)}")
-    accepted = report(outside, inside | mended, documented_modules())
-    print(f"With the suite's clean-up helper unmended, {_tally(outside, inside)}")
-    return 0 if accepted else 1
+    return 0 if report(outside, inside, documented_modules()) else 1
 
 
 if __name__ == "__main__":

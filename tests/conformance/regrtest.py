@@ -27,15 +27,6 @@ _OUTSIDE_INIT = (
     '"$@"; exit $?'
 )
 
-# The suite tidies up by deleting files in the standard library's folder. For a file that is not there, a
-# read-only folder answers EROFS where the helper expects ENOENT. This has it look first, and changes no test.
-_WITH_MENDED_HELPER = """
-import os, runpy
-from test.support import os_helper
-os_helper._unlink = lambda path: os.lstat(path) and os.unlink(path)
-runpy.run_module("test", run_name="__main__", alter_sys=True)
-"""
-
 
 @dataclass(frozen=True)
 class Outcome:
@@ -53,11 +44,10 @@ def list_modules() -> list[str]:
     return listing.stdout.split()
 
 
-def _arguments(module: str, mend_helper: bool = False) -> list[str]:
-    program = ["-c", _WITH_MENDED_HELPER] if mend_helper else ["-m", "test"]
+def _arguments(module: str) -> list[str]:
     # No -u: nothing that needs the internet, a display or a sound card is tried. Nor is vsock, which
     # leads out of a network namespace.
-    return [*program, "-W", "--ignore", "*VSOCK*", "--junit-xml", _REPORT, module]
+    return ["-m", "test", "-W", "--ignore", "*VSOCK*", "--junit-xml", _REPORT, module]
 
 
 def _read_cases(report: bytes) -> dict[str, str]:
@@ -110,11 +100,11 @@ def run_outside(module: str) -> Outcome:
         return judge(done.returncode, log, report.read_bytes() if report.exists() else b"")
 
 
-def run_inside(hutch: Path, module: str, mend_helper: bool = False) -> Outcome:
-    """On the warm path, as `hutch run -m test` runs it for anyone."""
+def run_inside(hutch: Path, module: str) -> Outcome:
+    """As `hutch run -m test` runs it for anyone."""
     limits = [f"--{name}={value}" for name, value in _LIMITS.items()]
     done = subprocess.run(
-        [str(hutch), "run", "--json", f"--python={PYTHON}", *limits, *_arguments(module, mend_helper)],
+        [str(hutch), "run", "--json", f"--python={PYTHON}", *limits, *_arguments(module)],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

@@ -45,7 +45,7 @@ def test_the_comparison_needs_the_share_and_a_reason_for_the_rest(changed, docum
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "module", ["test___all__", "test_mmap", "test_openpty", "test_pathlib", "test_tempfile"]
+    "module", ["test___all__", "test_mmap", "test_openpty", "test_pathlib", "test_runpy", "test_tempfile"]
 )
 def test_a_module_passes_inside_as_it_does_outside(module):
     outside = regrtest.run_outside(module)

@@ -14,6 +14,17 @@ from support import CACHE
 
 PYENV = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
 INSTALLED = ["/usr/bin/python3", *sorted(map(str, PYENV.glob("versions/3.[1-9][0-9]*/bin/python")))]
+TIDY = """
+import errno, os
+def error(remove, *args, **kwargs):
+    try:
+        remove(*args, **kwargs)
+    except OSError as raised:
+        return errno.errorcode[raised.errno]
+etc = os.open("/etc", os.O_RDONLY)
+for name in ("absent", "hosts"):
+    print(error(os.unlink, f"/etc/{name}"), error(os.rmdir, f"/etc/{name}"), error(os.unlink, name, dir_fd=etc))
+"""
 
 
 def check(python, names):
@@ -28,6 +39,7 @@ def check(python, names):
             ), result
         assert box.run("import traceback; print(len(traceback.extract_stack()))").stdout == "1\n"
         assert box.run("f = open('a', 'w'); f.write('x')").files == {"a": b"x"}
+        assert box.run(TIDY).stdout == "ENOENT ENOENT ENOENT\nEROFS EROFS EROFS\n"
         assert session.run("x = 2\n{'a': x}").value == {"a": 2}
 
 

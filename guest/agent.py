@@ -71,6 +71,7 @@ def _get_ready(job: program.Program, preloads: list[str]) -> "Steps[None]":
         from . import preload
 
         job.preloaded = preload.load(preloads)
+    job.name_ahead()
     _spool_stdout()
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
     if _is_template():

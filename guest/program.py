@@ -24,7 +24,11 @@ if TYPE_CHECKING:
     Steps = Generator[tuple[Callable[..., Any], tuple[Any, ...]], tuple[Any, BaseException | None], _T]
 
 WORKSPACE = "/workspace"
+USUAL_NAME = [b"main.py"]
 _INTERRUPTED = -1
+_SEES_OWN_FOLDER = not getattr(sys.flags, "safe_path", False)
+# Asking a type for a finalizer that it lacks raises an exception inside, which is slow in a new cell.
+_WITHOUT_FINALIZER = frozenset(map(type, ([], (), {}, set(), len, lambda: None, sys)))
 
 
 def display(*objects: object) -> None:
@@ -46,11 +50,16 @@ class Program:
         self.preloaded: frozenset[str] = frozenset()
         self.namespace: dict[str, Any] = {}
         self.exit_code = 0
+        self._folder = WORKSPACE
+
+    def name_ahead(self) -> None:
+        """Name the program as most are, so that a template does it once for all its cells."""
+        vars(builtins)["display"] = display
+        self._name_program(self._blank, {"filename": USUAL_NAME})
 
     def adopt(self, request: channel.Record) -> None:
         """Take on a job's variables, arguments and tools, in a new `__main__`."""
         self._pid = channel.owner_pid = os.getpid()
-        self.exit_code = 0
         if "env" in request:
             set_variables(request)
         main = sys.modules["__main__"] = type(sys)("__main__")
@@ -58,8 +67,10 @@ class Program:
         self.namespace.update(self._blank)
         if "__annotations__" in self._blank:
             self.namespace["__annotations__"] = {}
-        vars(builtins)["display"] = display
-        self._name_program(request)
+        if "arg" in request or request.get("filename") != USUAL_NAME:
+            self._name_program(self.namespace, request)
+        if _SEES_OWN_FOLDER:
+            sys.path.insert(0, self._folder)
         if self.preloaded:
             from . import preload
 
@@ -69,20 +80,17 @@ class Program:
 
             self.namespace.update(host.tools(channel.texts(request, "tool")))
 
-    def _name_program(self, request: channel.Record) -> None:
+    def _name_program(self, namespace: "dict[str, Any]", request: channel.Record) -> None:
         names, arguments = channel.texts(request, "filename"), channel.texts(request, "arg")
-        folder = WORKSPACE
         if names:
-            path = self.namespace["__file__"] = f"{WORKSPACE}/{names[0]}"
-            self.namespace["__loader__"] = SourceFileLoader("__main__", path)
-            folder = path.rpartition("/")[0]
+            path = namespace["__file__"] = f"{WORKSPACE}/{names[0]}"
+            namespace["__loader__"] = SourceFileLoader("__main__", path)
+            self._folder = path.rpartition("/")[0]
         else:
-            self.namespace.pop("__file__", None)
-            self.namespace["__loader__"] = builtins.__loader__
+            namespace.pop("__file__", None)
+            namespace["__loader__"] = builtins.__loader__
         sys.argv[:] = [*(names or ["-m" if "module" in request else ""]), *arguments]
         sys.orig_argv[1:] = [sys.argv[0], *channel.texts(request, "module"), *arguments]
-        if not getattr(sys.flags, "safe_path", False):
-            sys.path.insert(0, folder)
 
     def run(self, request: channel.Record) -> "Steps[None]":
         is_call = "function" in request
@@ -158,7 +166,7 @@ class Program:
 
 def finalizers_wait() -> bool:
     """All that was made before the job is frozen, and so is not looked at."""
-    return True in [hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects()))]
+    return True in [hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects())) - _WITHOUT_FINALIZER]
 
 
 def flush_streams() -> bool:

@@ -1,6 +1,7 @@
 """What only a template does: get into a state that is safe and cheap to fork, and fork."""
 
 import gc
+import os
 import sys
 
 from . import _native, channel, errors, program  # noqa: F401 - `errors` is loaded once for all cells
@@ -9,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .program import Steps
 
-_REHEARSAL = channel.field(b"filename", b"main.py") + channel.field(
+_REHEARSAL = channel.field(b"filename", *program.USUAL_NAME) + channel.field(
     b"code", b"x = [1 + 1, 'a']\nprint(x[0])\n"
 )
 
@@ -36,10 +37,14 @@ def serve(job: program.Program, has_preloads: bool) -> "Steps[int]":
 def rehearse(job: program.Program) -> "Steps[None]":
     """Go through a tiny job of our own, so that a real one finds the pages it writes already copied."""
     path, preloaded, job.preloaded = sys.path[:], job.preloaded, frozenset()
-    request = channel.parse(_REHEARSAL)
+    source, sink = os.pipe()
+    channel.send(channel.RUN, _REHEARSAL, sink)
+    request = channel.parse(channel.receive(source)[1])
+    os.close(source)
+    os.close(sink)
+    gc.freeze()
     job.adopt(request)
     yield from job.execute(request)
     program.flush_streams()
-    gc.freeze()
     program.finalizers_wait()
     sys.path[:], job.preloaded = path, preloaded

@@ -25,9 +25,14 @@ static int mark_if_hot(struct dl_phdr_info *object, size_t size, void *context)
     if (!object_holds(object, PT_LOAD, (uintptr_t)Py_GetVersion) &&
         !object_holds(object, PT_LOAD, (uintptr_t)getpid) && !object_holds(object, PT_LOAD, (uintptr_t)mark))
         return 0;
-    FOR_EACH_PART (part, object)
-        if (part->p_type == PT_LOAD && (part->p_flags & (PF_W | PF_X)) == PF_X)
-            mark(object->dlpi_addr + part->p_vaddr, part->p_memsz, PROT_READ | PROT_EXEC);
+    /* Constants follow the code. What comes before it is for the loader alone. */
+    bool is_past_tables = false;
+    FOR_EACH_PART (part, object) {
+        is_past_tables |= part->p_type == PT_LOAD && (part->p_flags & PF_X);
+        if (part->p_type == PT_LOAD && is_past_tables && !(part->p_flags & PF_W))
+            mark(object->dlpi_addr + part->p_vaddr, part->p_memsz,
+                 part->p_flags & PF_X ? PROT_READ | PROT_EXEC : PROT_READ);
+    }
     return 0;
 }
 

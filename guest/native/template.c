@@ -54,6 +54,9 @@ PyObject *template_serve(PyObject *module, PyObject *files)
     struct note note = { .type = NOTE_TEMPLATE_READY };
     (void)module;
     read_kept(files, &kept, is_shareable);
+    /* A mock fork has the loader bind the functions that a real one needs, which each cell otherwise would. */
+    PyOS_BeforeFork();
+    PyOS_AfterFork_Child();
     inherit_code_pages();
     int children_fd = note_watch_children();
     if (children_fd < 0 || note_send(GUEST_NOTES_FD, &note, NULL) < 0)

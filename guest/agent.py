@@ -36,7 +36,23 @@ def _live() -> "Steps[None]":
     if sys.path[0] == os.path.dirname(sys.argv[0]):
         del sys.path[0]
     job = program.Program(sys.modules["__main__"])
-    yield from _get_ready(job, sys.argv[1:])
+    preloads, has_home = sys.argv[1:], os.path.isdir(_IMAGE_HOME)
+    _get_ready(job, preloads, has_home)
+    is_forked, in_demand = _is_template(), True
+    if is_forked:
+        from . import template
+
+        # Any frame that a cell had to return through would cost it the copy of several pages.
+        files, reseed = yield from template.prepare(job, bool(preloads))
+        in_demand = bool(_native.serve(*files))
+        if reseed:
+            reseed()
+    _native.settle_in()
+    if is_forked and has_home:
+        _furnish_home(_IMAGE_HOME, os.environ["HOME"])
+    if not in_demand:
+        yield from template.rehearse(job)
+    gc.freeze()
     channel.send(channel.READY, _VERSION)
     if exercises := sys.modules.get("_hutch.exercises"):
         exercises.do_while_idle()
@@ -62,11 +78,12 @@ def _is_template() -> bool:
     return False
 
 
-def _get_ready(job: program.Program, preloads: list[str]) -> "Steps[None]":
+def _get_ready(job: program.Program, preloads: list[str], has_home: bool) -> None:
     viewers.install()
-    has_home = os.path.isdir(_IMAGE_HOME)
     if has_home:
         _furnish_home(_IMAGE_HOME, os.environ["HOME"])
+    gc.freeze()
+    gc.enable()
     if preloads:
         from . import preload
 
@@ -74,18 +91,6 @@ def _get_ready(job: program.Program, preloads: list[str]) -> "Steps[None]":
     job.name_ahead()
     _spool_stdout()
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
-    if _is_template():
-        from . import template
-
-        in_demand = yield from template.serve(job, bool(preloads))
-        _native.settle_in()
-        if has_home:
-            _furnish_home(_IMAGE_HOME, os.environ["HOME"])
-        if not in_demand:
-            yield from template.rehearse(job)
-    else:
-        _native.settle_in()
-    gc.freeze()
 
 
 def _furnish_home(source: str, target: str) -> None:

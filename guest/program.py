@@ -166,7 +166,9 @@ class Program:
 
 def finalizers_wait() -> bool:
     """All that was made before the job is frozen, and so is not looked at."""
-    return True in [hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects())) - _WITHOUT_FINALIZER]
+    return True in [
+        hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects())) - _WITHOUT_FINALIZER
+    ]
 
 
 def flush_streams() -> bool:

@@ -59,18 +59,25 @@ uint64_t file_field(const char *text, const char *key, uint64_t fallback)
     return fallback;
 }
 
+int file_make_folders(const char *path, mode_t mode)
+{
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return 0;
+    if (errno != ENOENT || file_make_parents(path) < 0)
+        return -1;
+    return mkdir(path, mode) < 0 && errno != EEXIST ? -1 : 0;
+}
+
 int file_make_parents(const char *path)
 {
     char folder[PATH_MAX];
     if (text_format(folder, sizeof folder, "%s", path) < 0)
         return -1;
-    for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(folder, 0755) < 0 && errno != EEXIST)
-            return -1;
-        *slash = '/';
-    }
-    return 0;
+    char *slash = strrchr(folder, '/');
+    if (!slash || slash == folder)
+        return 0;
+    *slash = '\0';
+    return file_make_folders(folder, 0755);
 }
 
 int file_open_parent(int top_fd, const char **path, bool make_folders)

@@ -22,6 +22,8 @@ uint64_t file_field(const char *text, const char *key, uint64_t fallback);
 
 /* Makes the folders above a trusted `path`. */
 int file_make_parents(const char *path);
+/* Also those above it. One that is there already will do. */
+int file_make_folders(const char *path, mode_t mode);
 /*
  * The one way down an untrusted relative path, which has no "..": follows no link. Returns the folder that
  * holds the last name, and moves `*path` on to that name.

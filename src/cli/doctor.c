@@ -68,7 +68,7 @@ static int try_alone(const struct options *given, struct probe *probe, struct er
     options_save(given, &record);
     if (options_load(&options, record_of(&record), err) < 0 ||
         options_set(&options, probe->sandbox_option[0], probe->sandbox_option[1], err) < 0 ||
-        client_open(&options, PROCESS_SELF, true, &sandbox, err) < 0)
+        client_open(&options, &(struct launcher){ .program = PROCESS_SELF }, true, &sandbox, err) < 0)
         return -1;
     int verdict = try_probe(sandbox, probe, err);
     hutch_sandbox_close(sandbox);
@@ -79,7 +79,8 @@ static void examine(const struct options *options, struct report *report)
 {
     hutch_sandbox *sandbox = NULL;
     struct error err;
-    bool opened = client_open(options, PROCESS_SELF, false, &sandbox, &err) == 0;
+    bool opened =
+        client_open(options, &(struct launcher){ .program = PROCESS_SELF }, false, &sandbox, &err) == 0;
     for (const struct probe *listed = probes; listed->name; listed++) {
         struct probe found = *listed, *probe = &found;
         int verdict = -1;

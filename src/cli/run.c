@@ -1,11 +1,11 @@
 /* `hutch run`, which stands in for `python`. */
 #include "base/cleanup.h"
 #include "base/files.h"
-#include "base/process.h"
 #include "cli/commands.h"
 #include "cli/run_files.h"
 #include "cli/verdict.h"
 #include "engine/request.h"
+#include "engine/supervisor.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -137,7 +137,7 @@ static int execute(struct invocation *call, hutch_result **result, struct error 
         hutch_job_on_output(call->job, print_output, NULL);
     if (!call->as_json && !call->has_globs && call->out_fd < 0)
         hutch_job_set(call->job, "collect", "");
-    if (client_open(&call->options, PROCESS_SELF, true, &sandbox, err) < 0)
+    if (client_open(&call->options, &(struct launcher){ .main = supervisor_main }, true, &sandbox, err) < 0)
         return -1;
     running_job = call->job;
     sigaction(SIGINT, &(struct sigaction){ .sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND }, NULL);

@@ -66,8 +66,7 @@ int run_files_add(hutch_job *job, const char *path, struct error *err)
 
 int run_files_open_out(const char *folder, struct error *err)
 {
-    if (file_make_parents(folder) < 0 || (mkdir(folder, 0777) < 0 && errno != EEXIST) ||
-        access(folder, W_OK) < 0)
+    if (file_make_folders(folder, 0777) < 0 || access(folder, W_OK) < 0)
         return error_errno(err, ERROR_OPTION, "--out: cannot write to %s", folder);
     int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return fd < 0 ? error_errno(err, ERROR_OPTION, "--out: cannot open %s", folder) : fd;

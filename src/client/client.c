@@ -47,14 +47,14 @@ static int greet(hutch_sandbox *sandbox, const struct options *options, bool sin
     return 0;
 }
 
-int client_open(const struct options *options, const char *program, bool single_use, hutch_sandbox **sandbox,
-                struct error *err)
+int client_open(const struct options *options, const struct launcher *launcher, bool single_use,
+                hutch_sandbox **sandbox, struct error *err)
 {
     hutch_sandbox *opened = calloc(1, sizeof *opened);
     if (!opened)
         return error_no_memory(err);
     *opened = (hutch_sandbox){ .supervisor.door_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER };
-    if (supervisor_launch(&opened->supervisor, program, err) < 0 ||
+    if (supervisor_launch(&opened->supervisor, launcher, err) < 0 ||
         greet(opened, options, single_use, err) < 0) {
         hutch_sandbox_close(opened);
         return -1;

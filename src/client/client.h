@@ -37,9 +37,8 @@ struct hutch_result {
     size_t file_count;
 };
 
-/* `program` is the hutch binary. */
-int client_open(const struct options *options, const char *program, bool single_use, hutch_sandbox **sandbox,
-                struct error *err);
+int client_open(const struct options *options, const struct launcher *launcher, bool single_use,
+                hutch_sandbox **sandbox, struct error *err);
 int client_run(hutch_sandbox *sandbox, const hutch_job *job, hutch_result **result, struct error *err);
 
 /* Blocking frames, in connection.c. The frame that is received lives in `storage`. */

@@ -4,12 +4,26 @@
 #include "base/process.h"
 #include "engine/supervisor.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-int supervisor_launch(struct supervisor_process *process, const char *program, struct error *err)
+static pid_t start(const struct launcher *launcher, const struct fds *given, struct error *err)
 {
     char *argv[] = { "hutch", SUPERVISOR_COMMAND, NULL };
+    if (!launcher->main)
+        return process_spawn(launcher->program, argv, environ, given, err);
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? error_errno(err, ERROR_SANDBOX, "cannot fork the supervisor") : pid;
+    int null_fd = open("/dev/null", O_RDWR);
+    const int from[] = { given->fd[0], null_fd, given->fd[2] < 0 ? null_fd : given->fd[2] };
+    _exit(setsid() < 0 || fds_arrange(from, (const int[]){ 0, 1, 2 }, 3) < 0 ? 1
+                                                                             : launcher->main(1, argv + 1));
+}
+
+int supervisor_launch(struct supervisor_process *process, const struct launcher *launcher, struct error *err)
+{
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot make a socket for the supervisor");
@@ -17,7 +31,7 @@ int supervisor_launch(struct supervisor_process *process, const char *program, s
     AUTO_CLOSE int far_fd = ends[1];
     /* It has nothing to print, and holding our stderr would keep a reader waiting for its clean-up. */
     struct fds given = { { far_fd, -1, getenv("HUTCH_DEBUG") ? STDERR_FILENO : -1 }, 3 };
-    pid_t pid = process_spawn(program, argv, environ, &given, err);
+    pid_t pid = start(launcher, &given, err);
     if (pid < 0)
         return -1;
     *process = (struct supervisor_process){ pid, fd_take(&near_fd) };

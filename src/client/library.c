@@ -63,9 +63,9 @@ hutch_code hutch_sandbox_open(const hutch_options *options, hutch_sandbox **sand
     const struct options unset = { 0 };
     char path[PATH_MAX];
     struct error err;
-    return publish(
-        client_open(options ? &options->options : &unset, find_program(path), false, sandbox, &err), &err,
-        error);
+    const struct launcher launcher = { .program = find_program(path) };
+    return publish(client_open(options ? &options->options : &unset, &launcher, false, sandbox, &err), &err,
+                   error);
 }
 
 hutch_code hutch_run(hutch_sandbox *sandbox, hutch_job *job, hutch_result **result, hutch_error *error)

@@ -135,8 +135,7 @@ static void become_ready(struct cell *cell, const struct frame *frame)
         cell_fail(cell, &err);
         return;
     }
-    struct usage usage = { .tasks = 1 };
-    if (cell->cgroup && (cgroup_measure(cell->cgroup, &usage) < 0 || usage.tasks == 0)) {
+    if (cell->cgroup && !cgroup_is_entered(cell->cgroup)) {
         error_set(&err, ERROR_UNAVAILABLE, "a new guest is not in its cgroup");
         cell_fail(cell, &err);
         return;
@@ -219,7 +218,7 @@ static uint64_t capped_share(const struct cell *cell, uint64_t cpus_milli)
     return cpus_milli < cell->pool->cores * MILLI_PER_CPU ? cpus_milli : 0;
 }
 
-static int open_cgroup(struct cell *cell, struct fds *given, struct error *err)
+static int open_cgroup(struct cell *cell, struct error *err)
 {
     const struct limits *usual = &cell->pool->options->limits;
     /* The share is capped when a job comes, so that a small one does not slow the start. */
@@ -229,7 +228,7 @@ static int open_cgroup(struct cell *cell, struct fds *given, struct error *err)
         .cpus_milli = usual->cpus_milli < MILLI_PER_CPU ? 0 : capped_share(cell, usual->cpus_milli),
         .pausable = cell->terms.pausable,
     };
-    cell->cgroup = cgroup_new(cell->pool->cgroups, cell->id, &limits, given, err);
+    cell->cgroup = cgroup_new(cell->pool->cgroups, cell->id, &limits, &cell->cgroup_entries, err);
     return cell->cgroup ? 0 : -1;
 }
 
@@ -255,10 +254,14 @@ static int put_guest_in(struct cell *cell, struct fds *fds, struct error *err)
         return error_errno(err, ERROR_SANDBOX, "cannot open a cell's streams");
     if (cell->slot && slot_open_group(cell->slot, fds) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot open a cell's cgroups");
-    if (!cell->terms.sampled && open_cgroup(cell, fds, err) < 0)
+    for (size_t i = 0; i < cell->cgroup_entries.count; i++)
+        fds_add(fds, fd_take(&cell->cgroup_entries.fd[i]));
+    if (nursery_send(cell->pool->nursery, cell->terms.fresh ? MAKER_WARDEN : MAKER_TEMPLATE, &note, fds,
+                     err) < 0)
         return -1;
-    return nursery_send(cell->pool->nursery, cell->terms.fresh ? MAKER_WARDEN : MAKER_TEMPLATE, &note, fds,
-                        err);
+    if (note.in_demand && !cell->slot)
+        cell->network_fd = fd_take(&fds->fd[NS_NET]);
+    return 0;
 }
 
 static int listen_for_refusals(struct cell *cell, struct fds *fds, struct error *err)
@@ -319,7 +322,7 @@ struct cell *cell_new(struct pool *pool, uint32_t id, const struct cell_terms *t
         (struct cell){ .pool = pool, .id = id, .terms = *terms, .timer = timer, .stream_fd = { -1, -1, -1 } };
     cell->init_fd = cell->proc_fd = cell->guest_fd = cell->workspace_fd = cell->spool_fd = cell->listener_fd =
         -1;
-    cell->doorway_fd = -1;
+    cell->doorway_fd = cell->network_fd = -1;
     TAILQ_INSERT_TAIL(&pool->cells, cell, in_pool);
     arm(cell, START_TIMEOUT_US);
     return cell;
@@ -342,13 +345,20 @@ void cell_expect_within(struct cell *cell, uint64_t span_us)
     arm(cell, span_us < START_TIMEOUT_US ? span_us : START_TIMEOUT_US);
 }
 
-void cell_build(struct cell *cell)
+/* The cgroup is made here while the warden makes the namespaces. */
+static int order_namespaces(struct cell *cell, struct error *err)
 {
     const struct note note = { .type = NOTE_BUILD, .cell = cell->id, .terms = cell->terms };
+    if (nursery_send(cell->pool->nursery, MAKER_WARDEN, &note, NULL, err) < 0)
+        return -1;
+    return cell->terms.sampled ? 0 : open_cgroup(cell, err);
+}
+
+void cell_build(struct cell *cell)
+{
     struct error err;
     cell->state = CELL_BUILDING;
-    if (cell->terms.slotted ? build_slot(cell, &err) < 0
-                            : nursery_send(cell->pool->nursery, MAKER_WARDEN, &note, NULL, &err) < 0)
+    if ((cell->terms.slotted ? build_slot(cell, &err) : order_namespaces(cell, &err)) < 0)
         cell_fail(cell, &err);
 }
 
@@ -460,7 +470,9 @@ void cell_free(struct cell *cell)
         event_free(cell->death);
     event_free(cell->timer);
     fd_close(&cell->init_fd);
+    pool_drop_network(cell->pool, cell->network_fd);
     slot_free(cell->slot);
+    fds_close(&cell->cgroup_entries);
     cgroup_free(cell->cgroup);
     buffer_free(&cell->command);
     free(cell);

@@ -41,12 +41,14 @@ struct cell {
     const struct cell_handlers *handlers;
     void *user; /* NULL for a spare, and after cell_discard() */
 
-    struct cgroup *cgroup; /* NULL if terms.sampled */
-    struct slot *slot;     /* inside gVisor, where `init_fd` is its lifeline */
+    struct cgroup *cgroup;     /* NULL if terms.sampled */
+    struct fds cgroup_entries; /* until they go to the guest */
+    struct slot *slot;         /* inside gVisor, where `init_fd` is its lifeline */
     struct census census;
     struct namespace_ids namespaces;
     pid_t guest_pid; /* as its parent knows it */
     int init_fd, proc_fd, guest_fd, workspace_fd, spool_fd, listener_fd;
+    int network_fd; /* only held, for pool_drop_network() */
     int stream_fd[3];
     int doorway_fd; /* -1 unless terms.networked */
     struct link *control;

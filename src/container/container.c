@@ -45,8 +45,9 @@ struct backend *container_new_adapted(struct sandbox *sandbox, container_adapter
     container->backend = (struct backend){ start, deliver, abandon, destroy };
     /* A template pays off only from the second run on, and only CPython can be one. */
     pool_init(pool, sandbox, options->fresh || adapt || sandbox_is_single_use(sandbox));
-    if ((view_load(&pool->view, sandbox_open_request(sandbox)) ||
-         view_build(&pool->view, options, sandbox_default_python(sandbox), err) == 0) &&
+    bool has_view = view_load(&pool->view, sandbox_open_request(sandbox));
+    if (pool_prepare(pool, err) == 0 &&
+        (has_view || view_build(&pool->view, options, sandbox_default_python(sandbox), err) == 0) &&
         (!adapt || adapt(&pool->view, options, err) == 0) && pool_open(pool, err) == 0)
         return &container->backend;
     destroy(&container->backend);

@@ -130,23 +130,20 @@ static int open_notes(struct nursery *nursery, enum maker maker)
     return ends[1];
 }
 
-static int start_warden(struct nursery *nursery, struct record plan, struct error *err)
+static int start_warden(struct nursery *nursery, struct error *err)
 {
     char *argv[] = { "hutch", WARDEN_COMMAND, NULL };
     char *no_variables[] = { NULL };
     AUTO_CLOSE int notes_fd = open_notes(nursery, MAKER_WARDEN);
-    AUTO_CLOSE int plan_fd = memfd_create("plan", MFD_CLOEXEC);
-    if (notes_fd < 0 || plan_fd < 0 || file_write_all(plan_fd, plan.data, plan.size) < 0 ||
-        lseek(plan_fd, 0, SEEK_SET) < 0)
+    if (notes_fd < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot prepare the warden");
-    struct fds given = { { -1, -1, -1, [WARDEN_NOTES_FD] = notes_fd, [WARDEN_PLAN_FD] = plan_fd },
-                         WARDEN_PLAN_FD + 1 };
+    struct fds given = { { -1, -1, -1, [WARDEN_NOTES_FD] = notes_fd }, WARDEN_NOTES_FD + 1 };
     nursery->starter = process_spawn(PROCESS_SELF, argv, no_variables, &given, err);
     return nursery->starter < 0 ? -1 : 0;
 }
 
-struct nursery *nursery_new(struct event_base *events, struct record plan,
-                            const struct nursery_handlers *handlers, void *context, struct error *err)
+struct nursery *nursery_new(struct event_base *events, const struct nursery_handlers *handlers, void *context,
+                            struct error *err)
 {
     struct nursery *nursery = calloc(1, sizeof *nursery);
     if (!nursery) {
@@ -155,11 +152,19 @@ struct nursery *nursery_new(struct event_base *events, struct record plan,
     }
     *nursery =
         (struct nursery){ .events = events, .handlers = handlers, .context = context, .warden_fd = -1 };
-    nursery->slotted = record_text(plan, "slotted") != NULL;
-    if (start_warden(nursery, plan, err) == 0)
+    if (start_warden(nursery, err) == 0)
         return nursery;
     nursery_free(nursery);
     return NULL;
+}
+
+int nursery_send_plan(struct nursery *nursery, struct record plan, struct error *err)
+{
+    AUTO_FDS struct fds file = { { memfd_create("plan", MFD_CLOEXEC) }, 1 };
+    if (fds_valid(&file) < 0 || file_write_all(file.fd[0], plan.data, plan.size) < 0)
+        return error_errno(err, ERROR_SANDBOX, "cannot write the warden's plan");
+    nursery->slotted = record_text(plan, "slotted") != NULL;
+    return nursery_send(nursery, MAKER_WARDEN, &(struct note){ .type = NOTE_PLAN }, &file, err);
 }
 
 /* Its streams are pipes, as its guests' will be: Python looks only once at what kind they are. */

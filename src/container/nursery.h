@@ -21,8 +21,10 @@ struct nursery_handlers {
     void (*failed)(void *context, const struct error *err);
 };
 
-struct nursery *nursery_new(struct event_base *events, struct record plan,
-                            const struct nursery_handlers *handlers, void *context, struct error *err);
+struct nursery *nursery_new(struct event_base *events, const struct nursery_handlers *handlers, void *context,
+                            struct error *err);
+/* The warden waits for this. */
+int nursery_send_plan(struct nursery *nursery, struct record plan, struct error *err);
 /* `tree` may be NULL. NOTE_TEMPLATE_READY follows. */
 int nursery_start_template(struct nursery *nursery, const struct cgroup_tree *tree, uint64_t memory_bytes,
                            struct error *err);

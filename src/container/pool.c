@@ -9,8 +9,12 @@
 #include <event2/event.h>
 #include <signal.h>
 
+/* A rush is over when no job has had to wait for this long. */
+#define CALM_US US_PER_S
+#define BEHIND_US (20 * US_PER_MS)
 enum {
     SPARES_MAX = 16,
+    SPENT_NETWORKS_MAX = 16,
     /* Few enough that their notes always fit in the makers' sockets. */
     IN_THE_MAKING_MAX = 16,
 };
@@ -79,6 +83,50 @@ static struct cell *order(struct pool *pool, const struct cell_terms *terms, con
     return cell;
 }
 
+/* Forked cells are small, and cost less when several are made together, so a rush has more of those. */
+static size_t most_spares(const struct pool *pool, bool in_a_rush)
+{
+    size_t running = (size_t)pool->options->concurrency;
+    size_t most = in_a_rush && !pool->always_fresh && !pool->slots ? 6 * running : running + 1;
+    return most < SPARES_MAX ? most : SPARES_MAX;
+}
+
+/* A job that has to wait shows that demand has outgrown the pool. */
+static void note_shortage(struct pool *pool)
+{
+    struct timeval span = clock_timeval(CALM_US);
+    if (pool->spares_wanted > 0 && pool->spares_wanted < most_spares(pool, true))
+        pool->spares_wanted++;
+    pool->shortage_us = clock_now_us();
+    event_add(pool->calm, &span);
+}
+
+static void on_calm(evutil_socket_t fd, short what, void *context)
+{
+    struct pool *pool = context;
+    (void)fd, (void)what;
+    fds_close(&pool->spent_networks);
+    if (pool->spares_wanted <= most_spares(pool, false))
+        return;
+    size_t kept = 0;
+    pool->spares_wanted = most_spares(pool, false);
+    for (struct cell *cell = TAILQ_FIRST(&pool->cells), *next; cell; cell = next) {
+        next = TAILQ_NEXT(cell, in_pool);
+        if (is_spare(cell) && cell->state == CELL_READY && suits(cell, &pool->wanted) &&
+            ++kept > pool->spares_wanted)
+            cell_discard(cell);
+    }
+}
+
+/* The kernel waits as long to clear one away as many, so in a rush they gather. None is used again. */
+void pool_drop_network(struct pool *pool, int network_fd)
+{
+    if (network_fd >= 0)
+        fds_add(&pool->spent_networks, network_fd);
+    if (pool->spent_networks.count == SPENT_NETWORKS_MAX || !evtimer_pending(pool->calm, NULL))
+        fds_close(&pool->spent_networks);
+}
+
 struct cell *pool_take(struct pool *pool, const struct job *job, struct error *err)
 {
     const struct request *request = &job->request;
@@ -92,10 +140,8 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
             if (is_spare(each) && suits(each, &terms) && (!cell || each->state > cell->state))
                 cell = each;
     }
-    /* A job that has to wait shows that demand has outgrown the pool. */
-    if (!request->needs_fresh && (!cell || cell->state != CELL_READY) && pool->spares_wanted > 0 &&
-        pool->spares_wanted < SPARES_MAX && pool->spares_wanted <= pool->options->concurrency)
-        pool->spares_wanted++;
+    if (!request->needs_fresh && (!cell || cell->state != CELL_READY))
+        note_shortage(pool);
     if (!cell && !(cell = order(pool, &terms, request->needs_fresh ? request : NULL)))
         error_no_memory(err);
     else if (cell->is_special)
@@ -109,7 +155,7 @@ bool pool_is_behind(const struct pool *pool)
     TAILQ_FOREACH (cell, &pool->cells, in_pool)
         if (cell->user && cell->state < CELL_READY)
             return true;
-    return false;
+    return clock_now_us() < pool->shortage_us + BEHIND_US;
 }
 
 void pool_refill(struct pool *pool)
@@ -156,7 +202,12 @@ static void on_nursery_failed(void *pool, const struct error *err)
 static int start_nursery(struct pool *pool, struct error *err)
 {
     static const struct nursery_handlers handlers = { on_note, on_nursery_failed };
-    if (!(pool->nursery = nursery_new(pool->events, record_of(&pool->view.plan), &handlers, pool, err)))
+    return (pool->nursery = nursery_new(pool->events, &handlers, pool, err)) ? 0 : -1;
+}
+
+static int brief_nursery(struct pool *pool, struct error *err)
+{
+    if (nursery_send_plan(pool->nursery, record_of(&pool->view.plan), err) < 0)
         return -1;
     if (pool->always_fresh)
         return 0;
@@ -182,7 +233,8 @@ static void on_tend(evutil_socket_t fd, short what, void *context)
     struct pool *pool = context;
     struct error err;
     (void)fd, (void)what;
-    if (!pool->nursery && !TAILQ_EMPTY(&pool->cells) && start_nursery(pool, &err) < 0) {
+    if (!pool->nursery && !TAILQ_EMPTY(&pool->cells) &&
+        (start_nursery(pool, &err) < 0 || brief_nursery(pool, &err) < 0)) {
         pool_reset(pool, &err);
         return;
     }
@@ -280,17 +332,23 @@ static int open_cgroups(struct pool *pool, struct error *err)
     return remedy_for_cgroups(err);
 }
 
+/* Cgroups come first: the supervisor may move to another, and the warden must be there too. */
+int pool_prepare(struct pool *pool, struct error *err)
+{
+    return open_cgroups(pool, err) < 0 ? -1 : start_nursery(pool, err);
+}
+
 int pool_open(struct pool *pool, struct error *err)
 {
-    if (open_cgroups(pool, err) < 0)
-        return -1;
     /* A shared mapping of /dev/zero is memory that sampling cannot see. /dev/full reads the same. */
     view_add(&pool->view, "bind", "/dev/zero", pool->cgroups ? "/dev/zero" : "/dev/full");
     write_command(pool, NULL, &pool->view.plan);
     pool->wanted = terms_for(pool, &pool->options->limits, false);
     pool->tender = event_new(pool->events, -1, 0, on_tend, pool);
-    return !pool->view.plan.failed && pool->tender && order(pool, &pool->wanted, NULL) ? 0
-                                                                                       : error_no_memory(err);
+    pool->calm = evtimer_new(pool->events, on_calm, pool);
+    if (pool->view.plan.failed || !pool->tender || !pool->calm || !order(pool, &pool->wanted, NULL))
+        return error_no_memory(err);
+    return brief_nursery(pool, err);
 }
 
 void pool_close(struct pool *pool)
@@ -302,6 +360,9 @@ void pool_close(struct pool *pool)
     }
     if (pool->tender)
         event_free(pool->tender);
+    if (pool->calm)
+        event_free(pool->calm);
+    fds_close(&pool->spent_networks);
     slots_free(pool->slots);
     cgroup_tree_free(pool->cgroups);
     view_free(&pool->view);

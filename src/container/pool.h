@@ -30,9 +30,14 @@ struct pool {
     struct cell_terms wanted; /* of the latest job, and so of the next spares */
     size_t spares_wanted;
     struct event *tender;
+    uint64_t shortage_us; /* when a job last had to wait */
+    struct event *calm;   /* pending while jobs have had to wait of late */
+    struct fds spent_networks;
 };
 
 void pool_init(struct pool *pool, struct sandbox *sandbox, bool always_fresh);
+/* Starts what can be under way while `pool->view` is built. A view that is loaded must be there already. */
+int pool_prepare(struct pool *pool, struct error *err);
 /* Once `pool->view` is built. The Sandbox is ready when the first spare is. */
 int pool_open(struct pool *pool, struct error *err);
 void pool_close(struct pool *pool);
@@ -43,7 +48,9 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
 void pool_refill(struct pool *pool);
 
 /* For cell.c. */
-bool pool_is_behind(const struct pool *pool); /* some job is waiting for its cell */
+bool pool_is_behind(const struct pool *pool); /* some job is waiting for its cell, or just was */
+/* Takes the descriptor, if any, of a dead cell's network namespace. */
+void pool_drop_network(struct pool *pool, int network_fd);
 void pool_cell_ready(struct pool *pool, const char *python_version);
 void pool_cell_failed(struct pool *pool, const struct error *err);
 /* Ends the nursery and every cell, and tells their users. */

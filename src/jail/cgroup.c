@@ -85,11 +85,16 @@ static int set_memory(struct cgroup *cgroup, uint64_t bytes)
     return raising ? put_number(cgroup, MEMORY, "memory.limit_in_bytes", bytes) : 0;
 }
 
+static uint64_t share_us(uint64_t cpus_milli)
+{
+    return cpus_milli * CPU_PERIOD_US / 1000;
+}
+
 static int set_cpus(struct cgroup *cgroup, uint64_t cpus_milli)
 {
     const char *file = is_v2(cgroup) ? "cpu.max" : "cpu.cfs_quota_us";
     const char *no_cap = is_v2(cgroup) ? "max" : "-1";
-    if (cpus_milli > 0 && put_number(cgroup, CPU, file, cpus_milli * CPU_PERIOD_US / 1000) == 0)
+    if (cpus_milli > 0 && put_number(cgroup, CPU, file, share_us(cpus_milli)) == 0)
         return 0;
     /* v1 refuses a share above its parent's, which then binds instead. */
     return cpus_milli == 0 || (errno == EINVAL && !is_v2(cgroup)) ? put(cgroup, CPU, file, no_cap) : -1;
@@ -191,21 +196,36 @@ static void check_sockets(struct cgroup *cgroup, uint64_t gauge_bytes)
         cgroup->peak_bytes = bytes;
 }
 
+static int read_gauge(const struct cgroup *cgroup, enum gauge gauge, uint64_t *value)
+{
+    char text[512];
+    if (file_reread(cgroup->gauge_fd[gauge], text, sizeof text) < 0)
+        return -1;
+    *value = file_field(text, gauges[gauge].key[is_v2(cgroup)], UINT64_MAX);
+    if (*value == UINT64_MAX)
+        return -1;
+    if (gauge == CPU_TIME && !is_v2(cgroup))
+        *value /= 1000;
+    return 0;
+}
+
+bool cgroup_is_entered(const struct cgroup *cgroup)
+{
+    uint64_t tasks;
+    return read_gauge(cgroup, TASKS, &tasks) == 0 && tasks > 0;
+}
+
 int cgroup_measure(struct cgroup *cgroup, struct usage *usage)
 {
     uint64_t values[GAUGE_COUNT];
-    for (size_t i = 0; i < GAUGE_COUNT; i++) {
-        char text[512];
-        if (file_reread(cgroup->gauge_fd[i], text, sizeof text) < 0)
+    for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
+        if (read_gauge(cgroup, gauge, &values[gauge]) < 0)
             return -1;
-        if ((values[i] = file_field(text, gauges[i].key[is_v2(cgroup)], UINT64_MAX)) == UINT64_MAX)
-            return -1;
-    }
     if (values[PEAK_MEMORY] > cgroup->peak_bytes)
         cgroup->peak_bytes = values[PEAK_MEMORY];
     check_sockets(cgroup, values[UNHELD_MEMORY]);
     *usage = (struct usage){
-        .cpu_us = is_v2(cgroup) ? values[CPU_TIME] : values[CPU_TIME] / 1000,
+        .cpu_us = values[CPU_TIME],
         .peak_memory_bytes = cgroup->peak_bytes,
         .tasks = values[TASKS],
         .forks_refused = values[FORKS_REFUSED],
@@ -226,7 +246,11 @@ void cgroup_release(struct cgroup *cgroup)
 {
     if (cgroup->paused)
         cgroup_pause(cgroup, false);
-    if (cgroup->cpus_milli > 0 && set_cpus(cgroup, 0) == 0)
+    /* One that has used little of a single period's share cannot be waiting for the next. */
+    uint64_t used_us = UINT64_MAX;
+    if (cgroup->cpus_milli > 0 &&
+        (read_gauge(cgroup, CPU_TIME, &used_us) < 0 || used_us > share_us(cgroup->cpus_milli) / 4) &&
+        set_cpus(cgroup, 0) == 0)
         cgroup->cpus_milli = 0;
 }
 

@@ -31,6 +31,7 @@ struct cgroup *cgroup_new(const struct cgroup_tree *tree, uint32_t id, const str
                           struct fds *join, struct error *err);
 /* Sets those of memory and CPU share that have changed. */
 int cgroup_update(struct cgroup *cgroup, uint64_t memory_bytes, uint64_t cpus_milli, struct error *err);
+bool cgroup_is_entered(const struct cgroup *cgroup);
 int cgroup_measure(struct cgroup *cgroup, struct usage *usage);
 int cgroup_pause(struct cgroup *cgroup, bool paused);
 /* Lets killed processes run, as they must in order to die. */

@@ -29,10 +29,15 @@ static bool is_in(int guest_fd, const char *name, ino_t inode)
 /* Filters add up, so the guest's are told from any that hutch itself runs under by their number. */
 static bool has_own_filters(const char *status, const struct cell_terms *terms)
 {
-    char own[4096];
-    file_read_at(AT_FDCWD, "/proc/self/status", own, sizeof own);
-    return file_field(status, "Seccomp_filters:", 0) >=
-           file_field(own, "Seccomp_filters:", 0) + (terms->fresh ? 1 : 2);
+    /* Nothing adds a filter to a supervisor once it runs, so it counts them once. */
+    static uint64_t own_count = UINT64_MAX;
+    if (own_count == UINT64_MAX) {
+        char own[4096];
+        if (file_read_at(AT_FDCWD, "/proc/self/status", own, sizeof own) < 0)
+            return false;
+        own_count = file_field(own, "Seccomp_filters:", 0);
+    }
+    return file_field(status, "Seccomp_filters:", 0) >= own_count + (terms->fresh ? 1 : 2);
 }
 
 int inspect_guest(int guest_fd, const struct namespace_ids *ids, const struct cell_terms *terms,

@@ -8,9 +8,10 @@
 
 enum note_type {
     /* From the supervisor. */
-    NOTE_START_TEMPLATE = 1, /* descriptors: enum template_fd */
-    NOTE_BUILD,              /* make a cell's namespaces and init */
-    NOTE_FORK,               /* put a guest in them; descriptors: enum fork_fd */
+    NOTE_PLAN = 1,       /* the first; descriptor: a file that holds the plan */
+    NOTE_START_TEMPLATE, /* descriptors: enum template_fd */
+    NOTE_BUILD,          /* make a cell's namespaces and init */
+    NOTE_FORK,           /* put a guest in them; descriptors: enum fork_fd */
     /* To the supervisor. */
     NOTE_WARDEN,         /* descriptor: the warden's pidfd */
     NOTE_TEMPLATE_READY, /* the preloads are imported */

@@ -88,16 +88,20 @@ static int advise_profile(struct error *err)
                         id, path, programs, id);
 }
 
+bool remedy_allows_none_of(const char *kind)
+{
+    char path[64];
+    text_format(path, sizeof path, "/proc/sys/user/max_%s_namespaces", kind);
+    return setting_is(path, "0\n");
+}
+
 static int advise_more_namespaces(struct error *err)
 {
     static const char *const kinds[] = { "user", "mnt", "pid", "net", "ipc", "uts", "cgroup" };
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        char path[64];
-        text_format(path, sizeof path, "/proc/sys/user/max_%s_namespaces", kinds[i]);
-        if (setting_is(path, "0\n"))
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (remedy_allows_none_of(kinds[i]))
             return error_append(err, "; allow them with `sudo sysctl user.max_%s_namespaces=16384`",
                                 kinds[i]);
-    }
     return error_append(err, "; the host allows no more namespaces: raise the lowest of those that "
                              "`sysctl -a -r user.max_.*_namespaces` lists");
 }

@@ -68,18 +68,13 @@ static int leave_host(struct error *err)
     return 0;
 }
 
-static int make_folder(const char *path)
-{
-    return file_make_parents(path) < 0 || (mkdir(path, 0755) < 0 && errno != EEXIST) ? -1 : 0;
-}
-
 static int make_fixed_folders(void)
 {
     static const char *const scratch[] = GUEST_SCRATCH_FOLDERS;
     for (size_t i = 0; i < COUNT_OF(scratch); i++)
-        if (make_folder(scratch[i]) < 0)
+        if (file_make_folders(scratch[i], 0755) < 0)
             return -1;
-    return make_folder("/dev/pts") < 0 ? -1 : make_folder(GUEST_EMPTY);
+    return file_make_folders("/dev/pts", 0755) < 0 ? -1 : file_make_folders(GUEST_EMPTY, 0755);
 }
 
 static int make_file(const char *path, int source_fd, const struct field *content)

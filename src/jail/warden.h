@@ -9,8 +9,7 @@
 
 #define WARDEN_COMMAND "internal-warden"
 enum {
-    WARDEN_NOTES_FD = 3,
-    WARDEN_PLAN_FD
+    WARDEN_NOTES_FD = 3
 };
 
 /* The program that starts the warden, and stays outside to clean up should the supervisor be killed. */

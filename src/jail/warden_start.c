@@ -14,10 +14,10 @@
 #include <grp.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
-
-#define PLAN_MAX_BYTES ((size_t)64 << 20)
 
 struct start {
     struct record plan;
@@ -69,6 +69,15 @@ static int prepare_as_root(struct start *start, struct error *err)
     return probe_fd < 0 ? 0 : root_open_sources(start->plan, &start->sources, &start->host, err);
 }
 
+/*
+ * A network is the dearest namespace, and the template and each cell make their own. Where the host allows
+ * none we ask all the same, to be refused out here, where the setting to blame can be seen.
+ */
+static uint64_t warden_namespaces(void)
+{
+    return remedy_allows_none_of("net") ? NAMESPACE_FLAGS : NAMESPACE_FLAGS & ~CLONE_NEWNET;
+}
+
 /* Returns the warden's pidfd. */
 static int start_warden(struct start *start, struct error *err)
 {
@@ -79,7 +88,7 @@ static int start_warden(struct start *start, struct error *err)
     if (pipe2(mapped, O_CLOEXEC) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot make a pipe");
     AUTO_CLOSE int mapped_fd = mapped[1];
-    pid_t pid = process_clone(NAMESPACE_FLAGS);
+    pid_t pid = process_clone(warden_namespaces());
     if (pid == 0) {
         fd_close(&mapped_fd);
         run_inside(start, mapped[0]);
@@ -123,16 +132,28 @@ static int serve_slotted(struct record plan)
     return pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0)) == pid ? 0 : 1;
 }
 
+/* It is mapped, since a copy would slow this start and every init's. */
+static int await_plan(struct record *plan)
+{
+    AUTO_FDS struct fds fds = { 0 };
+    struct note note;
+    struct stat file;
+    if (note_receive(WARDEN_NOTES_FD, &note, &fds) <= 0 || note.type != NOTE_PLAN || fds.count != 1 ||
+        fstat(fds.fd[0], &file) < 0)
+        return -1;
+    size_t size = (size_t)file.st_size;
+    *plan = (struct record){ mmap(NULL, size, PROT_READ, MAP_PRIVATE, fds.fd[0], 0), size };
+    return plan->data == MAP_FAILED ? -1 : 0;
+}
+
 int warden_main(int argc, char **argv)
 {
-    AUTO_BUFFER struct buffer plan = { 0 };
     struct start start = { 0 };
     struct error err;
     (void)argc, (void)argv;
     prctl(PR_SET_NAME, "hutch-warden", 0, 0, 0);
-    if (buffer_read_all(&plan, WARDEN_PLAN_FD, PLAN_MAX_BYTES) < 0 || close(WARDEN_PLAN_FD) < 0)
+    if (await_plan(&start.plan) < 0)
         return 1;
-    start.plan = record_of(&plan);
     if (record_text(start.plan, "slotted"))
         return serve_slotted(start.plan);
     pid_t supervisor = getppid();

@@ -196,7 +196,7 @@ int tenant_open(struct tenant *tenant, struct error *err)
         *err = tenant->failure;
         return -1;
     }
-    if (supervisor_launch(&tenant->process, PROCESS_SELF, err) < 0)
+    if (supervisor_launch(&tenant->process, &(struct launcher){ .program = PROCESS_SELF }, err) < 0)
         return -1;
     int fd = supervisor_connect(&tenant->process, err);
     tenant->link = fd < 0 ? NULL : link_new(tenant->server->events, fd, fd, &handlers, tenant);

@@ -23,9 +23,7 @@ enum {
 
 static int mount_at(const char *source, const char *target, const char *type, unsigned long flags)
 {
-    return file_make_parents(target) < 0 || (mkdir(target, 0755) < 0 && errno != EEXIST)
-               ? -1
-               : mount(source, target, type, flags, NULL);
+    return file_make_folders(target, 0755) < 0 ? -1 : mount(source, target, type, flags, NULL);
 }
 
 /* pivot_root, which the warden needs, refuses to leave the kernel's first mount. A copy of it will do. */

@@ -89,10 +89,12 @@ static bool add_packages(struct view *view, bool site_packages)
     return *source;
 }
 
-static void add_agent(struct view *view)
+static void add_agent(struct view *view, bool with_wasm)
 {
     char path[PATH_MAX];
     for (const struct embedded_file *file = embedded_files; file->path; file++) {
+        if (!with_wasm && text_starts(file->path, "_hutch/wasm/"))
+            continue;
         text_format(path, sizeof path, GUEST_AGENT "/%s", file->path);
         record_add_pair(&view->plan, "file", path, file->data, file->size);
     }
@@ -108,7 +110,7 @@ void view_add_python(struct view *view, const struct options *options)
     bool in_venv = add_packages(view, options->site_packages);
     view_add(view, "link", VENV_PYTHON, view->interpreter.executable);
     view_add(view, "link", VENV_PYTHON "3", view->interpreter.executable);
-    add_agent(view);
+    add_agent(view, text_equal(options->isolation, "wasm"));
     strings_add(&view->command, in_venv ? VENV_PYTHON : view->interpreter.executable);
     strings_add(&view->command, GUEST_AGENT "/boot.py");
     if (view->image)

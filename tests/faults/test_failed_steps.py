@@ -8,9 +8,9 @@ import pytest
 
 from support import HUTCH
 
-NAMESPACES, CGROUP_NAMESPACE, SIGCHLD = 0x7C020000, 0x02000000, 17
+NAMESPACES, CGROUP_NAMESPACE, NETWORK_NAMESPACE, SIGCHLD = 0x7C020000, 0x02000000, 0x40000000, 17
 STEPS = {
-    "the Sandbox's namespaces": ("clone", 0, NAMESPACES | SIGCHLD),
+    "the Sandbox's namespaces": ("clone", 0, NAMESPACES & ~NETWORK_NAMESPACE | SIGCHLD),
     "a cell's namespaces": ("clone", 0, NAMESPACES | CGROUP_NAMESPACE | SIGCHLD),
     "change user": ("setresuid", -1, 0),
     "host name": ("sethostname", -1, 0),
@@ -71,3 +71,9 @@ def test_nothing_runs(attempt, box, step, start):
     else:
         assert (done.returncode, done.stdout) == (125, "")
         assert "Input/output error" in done.stderr
+
+
+def test_nothing_runs_from_a_template_that_lacks_its_own_namespaces(attempt):
+    done = attempt(("unshare", -1, 0), "warm")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "cannot make the template's namespaces" in done.stderr

@@ -108,7 +108,16 @@ static void add_cases(struct program *program, const struct check *check, const 
     append(program, filter);
 }
 
-static void add_check(struct program *program, const struct check *check, const char *name)
+/* Where the piece that begins at `start` would allow, it goes on to the next. */
+static void chain(struct program *program, size_t start)
+{
+    for (size_t i = start; i < program->count; i++)
+        if (program->code[i].code == (BPF_RET | BPF_K) && program->code[i].k == SECCOMP_RET_ALLOW)
+            program->code[i] =
+                (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(program->count - i - 1));
+}
+
+static void add_check_of(struct program *program, const struct check *check, const char *name)
 {
     uint32_t number = (uint32_t)seccomp_syscall_resolve_name_arch(program->architecture, name);
     const struct sock_filter only_this_call[] = {
@@ -120,19 +129,31 @@ static void add_check(struct program *program, const struct check *check, const 
     memcpy(program->code + start, only_this_call, sizeof only_this_call);
     program->count += sizeof only_this_call / sizeof only_this_call[0];
     add_cases(program, check, name);
-    for (size_t i = start; i < program->count; i++)
-        if (program->code[i].code == (BPF_RET | BPF_K) && program->code[i].k == SECCOMP_RET_ALLOW)
-            program->code[i] =
-                (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(program->count - i - 1));
+    chain(program, start);
+}
+
+/* Calls that are refused whatever their arguments make one short piece, which is quicker to load. */
+static void add_check(struct program *program, const struct check *check)
+{
+    size_t start = program->count;
+    char name[NAME_BYTES];
+    if (check->effect == ALLOW_ONLY && !check->cases[0][0].op) {
+        scmp_filter_ctx filter = begin(program, SCMP_ACT_ALLOW);
+        add_calls(program, filter, check->calls, refuse(program, check->refusal));
+        append(program, filter);
+        chain(program, start);
+        return;
+    }
+    for (const char *names = check->calls; next_call(program, &names, name);)
+        add_check_of(program, check, name);
 }
 
 static void print_program(uint32_t architecture, const char *label, unsigned scopes, bool notify)
 {
     struct program program = { .architecture = architecture, .notify = notify };
-    char name[NAME_BYTES];
     for (const struct check *check = checks; check->calls; check++)
-        for (const char *names = check->calls; (check->scope & scopes) && next_call(&program, &names, name);)
-            add_check(&program, check, name);
+        if (check->scope & scopes)
+            add_check(&program, check);
     if (scopes & (SCOPE_ALL | SCOPE_MONITOR | SCOPE_PROXY))
         add_lists(&program, scopes & SCOPE_PROXY ? proxy_calls : allowed_calls);
     else

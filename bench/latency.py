@@ -4,8 +4,10 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import cast
 
 import hutch
+from hutch._supervisor import Supervisor
 
 from ._baselines import bubblewrap, output, plain
 from ._tools import HUTCH, PYTHON, Row, median_ms, per_second, percentile, times_ms
@@ -42,7 +44,7 @@ def spare_mib(box: hutch.Sandbox) -> float:
             return [*map(int, listing.read().split())]
 
     time.sleep(0.5)
-    warden = children(children(box._supervisor.pid)[0])[0]
+    warden = children(children(cast(Supervisor, box._supervisor).pid)[0])[0]
     guest = next(each for child in children(warden) for each in children(child))
     with open(f"/proc/{guest}/smaps_rollup") as pages, open(f"/proc/{guest}/status") as status:
         lines = [*pages, *status]

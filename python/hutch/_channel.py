@@ -78,7 +78,7 @@ class Channel:
         while True:
             kind, name, body = self.receive()
             if kind == _wire.TOOL_CALL:
-                self.send(_wire.TOOL_REPLY, [_use_tool(tools, body)])
+                self.send(_wire.TOOL_REPLY, [use_tool(tools, body)])
                 continue
             if on_output:
                 for stream, text in answer.texts(kind, body):
@@ -87,7 +87,7 @@ class Channel:
                 return answer
 
 
-def _use_tool(tools: Tools | None, request: bytes) -> bytes:
+def use_tool(tools: Tools | None, request: bytes) -> bytes:
     try:
         value = _answer.tool_call(tools, request)()
         return _answer.tool_value(_wait_for(value) if hasattr(value, "__await__") else value)

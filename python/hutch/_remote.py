@@ -35,10 +35,8 @@ def connect(url: str, key: str | None = None, *, patience: float = 60) -> Sandbo
 
 
 class _RemoteSandbox(Sandbox):
-    def __init__(self, server: Any) -> None:
-        self._supervisor = server
-        self._background = None
-        self._lock = threading.Lock()
+    def __init__(self, server: _Server) -> None:
+        self._attach(server)
 
     def submit(self, code: Content, **options: Unpack[RunOptions]) -> Job:
         # Only a streamed run has a name to cancel it by.
@@ -47,7 +45,7 @@ class _RemoteSandbox(Sandbox):
 
 
 class _Server:
-    """What `Sandbox` uses of a `Supervisor`."""
+    """A `Provider` over HTTP."""
 
     def __init__(self, endpoint: _http.Endpoint) -> None:
         body = endpoint.fetch("GET", "/v1/sandbox")
@@ -101,7 +99,7 @@ class _Answer(Answer):
 
 
 class _Channel:
-    """What `Sandbox`, `Job` and `Session` use of a `Channel`. A request goes when its answer is awaited."""
+    """A `Conversation` over HTTP. A request goes when its answer is awaited."""
 
     def __init__(self, endpoint: _http.Endpoint, info: SandboxInfo) -> None:
         self._endpoint = endpoint
@@ -217,7 +215,7 @@ def _end_session(endpoint: _http.Endpoint, path: str, owner: int) -> None:
 
 def _use_tool(tools: Tools | None, call: Mapping[str, Any]) -> bytes:
     arguments = json.dumps([call["args"], call["kwargs"]])
-    reply = _channel._use_tool(tools, f"{call['name']}\0{arguments}".encode())
+    reply = _channel.use_tool(tools, f"{call['name']}\0{arguments}".encode())
     return reply if reply.startswith(b'{"value":') else b'{"error":%b}' % reply
 
 

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self, Unpack
 
-    from ._channel import Channel
     from ._options import CallOptions, Content, RunOptions, SandboxOptions, SessionOptions, Tasks
+    from ._provider import Conversation, Provider
     from ._result import Result, SandboxInfo
 
 
@@ -29,8 +29,12 @@ class Sandbox:
     """
 
     def __init__(self, **options: Unpack[SandboxOptions]) -> None:
-        self._supervisor = Supervisor(options)
-        self._supervisor.start()
+        supervisor = Supervisor(options)
+        supervisor.start()
+        self._attach(supervisor)
+
+    def _attach(self, provider: Provider) -> None:
+        self._supervisor = provider
         self._background: ThreadPoolExecutor | None = None
         self._lock = threading.Lock()
 
@@ -45,7 +49,7 @@ class Sandbox:
 
     def run(self, code: Content, **options: Unpack[RunOptions]) -> Result:
         """Run a program in a cell that nothing used before, and wait for its result."""
-        return self._finish(self._supervisor.ask(_wire.RUN, _options.run_request(code, options)), options)
+        return self._run(_options.run_request(code, options), options)
 
     def call(
         self,
@@ -56,8 +60,7 @@ class Sandbox:
         **options: Unpack[CallOptions],
     ) -> Result:
         """Load `code` and call its function `name`. The result's `value` is what that returned."""
-        request = _options.call_request(code, name, args, kwargs, options)
-        return self._finish(self._supervisor.ask(_wire.RUN, request), options)
+        return self._run(_options.call_request(code, name, args, kwargs, options), options)
 
     def submit(self, code: Content, **options: Unpack[RunOptions]) -> Job:
         """Start a run, or queue it, and return at once."""
@@ -67,7 +70,7 @@ class Sandbox:
         with self._lock:
             if self._background is None:
                 self._background = ThreadPoolExecutor(self._concurrency, "hutch")
-            return Job(self, self._background, request, options)
+            return Job(self._supervisor, self._background, request, options)
 
     @overload
     def map(self, tasks: Tasks, *, return_exceptions: Literal[False] = False) -> Iterator[Result]: ...
@@ -98,42 +101,50 @@ class Sandbox:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _finish(self, channel: Channel, options: Mapping[str, Any], *, reuse: bool = True) -> Result:
+    def _run(self, request: _wire.Parts, options: Mapping[str, Any]) -> Result:
         info = self._supervisor.info
-        try:
-            answer = channel.await_answer(options.get("on_output"), options.get("tools"))
-        except BaseException:
-            channel.close()
-            raise
-        if reuse:
-            self._supervisor.give_back(channel)
+        channel = self._supervisor.ask(_wire.RUN, request)
+        answer = _await_answer(channel, options)
+        self._supervisor.give_back(channel)
         return answer.result(info)
+
+
+def _await_answer(channel: Conversation, options: Mapping[str, Any]) -> _answer.Answer:
+    try:
+        return channel.await_answer(options.get("on_output"), options.get("tools"))
+    except BaseException:
+        channel.close()
+        raise
 
 
 class Job:
     """A run that `Sandbox.submit` started."""
 
     def __init__(
-        self, box: Sandbox, threads: ThreadPoolExecutor, request: _wire.Parts, options: Mapping[str, Any]
+        self,
+        provider: Provider,
+        threads: ThreadPoolExecutor,
+        request: _wire.Parts,
+        options: Mapping[str, Any],
     ) -> None:
-        self._info = box.info
+        self._info = provider.info
         self._lock = threading.Lock()
-        self._channel: Channel | None = None
+        self._channel: Conversation | None = None
         self._cancelled = False
-        self._future: Future[Result] = threads.submit(self._run, box, request, options)
+        self._future: Future[Result] = threads.submit(self._run, provider, request, options)
 
-    def _run(self, box: Sandbox, request: _wire.Parts, options: Mapping[str, Any]) -> Result:
+    def _run(self, provider: Provider, request: _wire.Parts, options: Mapping[str, Any]) -> Result:
         with self._lock:
             if self._cancelled:
                 return _answer.cancelled(self._info)
-            channel = self._channel = box._supervisor.ask(_wire.RUN, request)
+            channel = self._channel = provider.ask(_wire.RUN, request)
         try:
-            result = box._finish(channel, options, reuse=False)
+            answer = _await_answer(channel, options)
         finally:
             with self._lock:
                 self._channel = None
-        box._supervisor.give_back(channel)
-        return result
+        provider.give_back(channel)
+        return answer.result(self._info)
 
     def cancel(self) -> None:
         """End the run. Its result is then `cancelled`, unless it had finished."""

@@ -13,10 +13,9 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from ._answer import Answer
-    from ._channel import Channel
     from ._options import Content, OutputHandler, SnippetOptions, StrPath, Tools
+    from ._provider import Conversation, Provider
     from ._result import Result
-    from ._supervisor import Supervisor
 
 ENDED = "the session has ended"
 
@@ -28,7 +27,7 @@ def file_request(path: StrPath, data: Content) -> _wire.Parts:
 class Session:
     """Variables and files last from one snippet to the next. Requests from several threads take turns."""
 
-    def __init__(self, supervisor: Supervisor, channel: Channel, tools: Tools | None) -> None:
+    def __init__(self, supervisor: Provider, channel: Conversation, tools: Tools | None) -> None:
         self._supervisor = supervisor  # so that the Sandbox lives as long as its session
         self._info = supervisor.info
         self._channel = channel

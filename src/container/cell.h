@@ -65,6 +65,8 @@ void cell_take_note(struct cell *cell, const struct note *note, struct fds *fds)
 /* Tells its user, if it has one, and discards it. */
 void cell_fail(struct cell *cell, const struct error *err);
 
+/* With the Sandbox's usual limits. */
+int cell_open_cgroup(struct cell *cell, struct error *err);
 /* Sets what may change after a cell is made. */
 int cell_limit(struct cell *cell, uint64_t memory_bytes, uint64_t cpus_milli, struct error *err);
 int cell_measure(struct cell *cell, uint64_t memory_bytes, struct usage *usage);

@@ -1,5 +1,7 @@
 sources += files(
   'cell.c',
+  'cell_build.c',
+  'cell_limits.c',
   'collect.c',
   'container.c',
   'converse.c',
@@ -9,6 +11,7 @@ sources += files(
   'session.c',
   'slot.c',
   'slot_watch.c',
+  'spares.c',
   'streams.c',
   'watch.c',
   'workspace.c',

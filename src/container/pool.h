@@ -47,7 +47,7 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
 /* Replaces the spares that were taken. Called when it will no longer delay the job that took one. */
 void pool_refill(struct pool *pool);
 
-/* For cell.c. */
+/* For its cells. */
 bool pool_is_behind(const struct pool *pool); /* some job is waiting for its cell, or just was */
 /* Takes the descriptor, if any, of a dead cell's network namespace. */
 void pool_drop_network(struct pool *pool, int network_fd);
@@ -55,3 +55,7 @@ void pool_cell_ready(struct pool *pool, const char *python_version);
 void pool_cell_failed(struct pool *pool, const struct error *err);
 /* Ends the nursery and every cell, and tells their users. */
 void pool_reset(struct pool *pool, const struct error *err);
+
+/* For pool.c. Opening completes the plan with the guests' command, and orders the first cell. */
+int spares_open(struct pool *pool);
+void spares_close(struct pool *pool);

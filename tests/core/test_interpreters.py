@@ -23,7 +23,8 @@ def error(remove, *args, **kwargs):
         return errno.errorcode[raised.errno]
 etc = os.open("/etc", os.O_RDONLY)
 for name in ("absent", "hosts"):
-    print(error(os.unlink, f"/etc/{name}"), error(os.rmdir, f"/etc/{name}"), error(os.unlink, name, dir_fd=etc))
+    path = f"/etc/{name}"
+    print(error(os.unlink, path), error(os.rmdir, path), error(os.unlink, name, dir_fd=etc))
 """
 
 

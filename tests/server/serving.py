@@ -92,10 +92,10 @@ class Stream:
 
 
 class Server:
-    def __init__(self, folder, *flags, keys=True, env=None):
+    def __init__(self, folder, *flags, keys=True, env=None, program=HUTCH):
         self.log_path = folder / "log.jsonl"
         self.streams = []
-        command = [HUTCH, "serve", "--listen=127.0.0.1:0", "--allow-no-cgroup", "--timeout=120", *flags]
+        command = [program, "serve", "--listen=127.0.0.1:0", "--allow-no-cgroup", "--timeout=120", *flags]
         if keys:
             (folder / "keys").write_text(f"alice {ALICE}\nbob {BOB}\n")
             command += ["--key-file", str(folder / "keys")]

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any, NoReturn
 
+def mock_fork() -> None:
+    """Have the loader bind the functions that a fork needs, as each cell otherwise would."""
+
 def serve(*files: tuple[int, bool]) -> int:
     """Be the template. Returns only in a confined cell, which keeps `files`: (descriptor, reopen it?).
 
@@ -19,7 +22,11 @@ def drive(send: Callable[[Any], Any], *ignored: object) -> NoReturn:
 def compile(source: bytes, filename: str) -> CodeType:
     """As the built-in, which would first spend a millisecond making the `ast` types."""
 
+def say_ready(version: bytes) -> None: ...
 def job_arrives(within_ms: int) -> int: ...
+def receive_job() -> tuple[int, dict[str, list[bytes]]]:
+    """The next frame's kind and fields."""
+
 def settle_in() -> None:
     """In a cell: take up its spool and control socket, and prepare for `leave`."""
 

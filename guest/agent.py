@@ -37,28 +37,33 @@ def _live() -> "Steps[None]":
         del sys.path[0]
     job = program.Program(sys.modules["__main__"])
     preloads, has_home = sys.argv[1:], os.path.isdir(_IMAGE_HOME)
+    if is_template := _is_template():
+        _native.mock_fork()  # before any preload has hooks that it would run
     _get_ready(job, preloads, has_home)
-    is_forked, in_demand = _is_template(), True
-    if is_forked:
+    exercises = None
+    if is_template:
         from . import template
 
-        # Any frame that a cell had to return through would cost it the copy of several pages.
-        files, reseed = yield from template.prepare(job, bool(preloads))
-        in_demand = bool(_native.serve(*files))
+        reseed, files = yield from template.prepare(job, bool(preloads))
+        exercises = sys.modules.get("_hutch.exercises")
+        # The fork is here because any frame that a cell had to return through would cost it several pages.
+        in_demand = _native.serve(*files)
+        _native.settle_in()
         if reseed:
             reseed()
-    _native.settle_in()
-    if is_forked and has_home:
-        _furnish_home(_IMAGE_HOME, os.environ["HOME"])
-    if not in_demand:
-        yield from template.rehearse(job)
-    gc.freeze()
-    channel.send(channel.READY, _VERSION)
-    if exercises := sys.modules.get("_hutch.exercises"):
-        exercises.do_while_idle()
-        gc.freeze()
-    kind, body = channel.receive()
-    request = channel.parse(body)
+        if has_home:
+            _furnish_home(_IMAGE_HOME, os.environ["HOME"])
+        if not in_demand:
+            yield from template.rehearse(job)
+        elif reseed or has_home:
+            job.renew()
+    else:
+        _native.settle_in()
+        job.renew()
+    _native.say_ready(_VERSION)
+    if exercises and exercises.do_while_idle():
+        job.renew()
+    kind, request = _native.receive_job()
     job.adopt(request)
     if kind == channel.SESSION:
         from . import session
@@ -88,7 +93,6 @@ def _get_ready(job: program.Program, preloads: list[str], has_home: bool) -> Non
         from . import preload
 
         job.preloaded = preload.load(preloads)
-    job.name_ahead()
     _spool_stdout()
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
 

@@ -12,23 +12,22 @@ LIMIT_PROCESSES, LIMIT_DISK = 3, 4
 Record = dict[str, list[bytes]]
 
 _HEADER_BYTES = 12
-_CHUNK_BYTES = 1 << 20
 
 # The one process that may speak: frames from its forked children would get mixed up with its own.
 owner_pid = 0
 
 
-def send(kind: int, body: bytes, fd: int = CONTROL_FD) -> None:
+def send(kind: int, body: bytes) -> None:
     frame = (len(body) | kind << 64).to_bytes(_HEADER_BYTES, "little") + body
-    sent = write(fd, frame)
+    sent = write(CONTROL_FD, frame)
     while sent < len(frame):
-        sent += write(fd, memoryview(frame)[sent:])
+        sent += write(CONTROL_FD, memoryview(frame)[sent:])
 
 
-def _read_exactly(size: int, fd: int) -> bytes:
+def _read_exactly(size: int) -> bytes:
     parts = []
     while size:
-        part = read(fd, size if size < _CHUNK_BYTES else _CHUNK_BYTES)
+        part = read(CONTROL_FD, min(size, 1 << 20))
         if not part:
             raise SystemExit(1)
         parts.append(part)
@@ -36,9 +35,9 @@ def _read_exactly(size: int, fd: int) -> bytes:
     return b"".join(parts)
 
 
-def receive(fd: int = CONTROL_FD) -> tuple[int, bytes]:
-    header = int.from_bytes(_read_exactly(_HEADER_BYTES, fd), "little")
-    return header >> 64, _read_exactly(header & 0xFFFFFFFF, fd)
+def receive() -> tuple[int, bytes]:
+    header = int.from_bytes(_read_exactly(_HEADER_BYTES), "little")
+    return header >> 64, _read_exactly(header & 0xFFFFFFFF)
 
 
 def parse(body: bytes) -> Record:

@@ -47,8 +47,11 @@ def do_all() -> None:
         list(_steps())
 
 
-def do_while_idle() -> None:
-    if not _native.job_arrives(_IDLE_MS):
-        for _ in _steps():
-            if _native.job_arrives(0):
-                return
+def do_while_idle() -> bool:
+    """Returns whether there was time for any."""
+    if _native.job_arrives(_IDLE_MS):
+        return False
+    for _ in _steps():
+        if _native.job_arrives(0):
+            break
+    return True

@@ -52,23 +52,28 @@ class Program:
         self.exit_code = 0
         self._folder = WORKSPACE
 
-    def name_ahead(self) -> None:
-        """Name the program as most are, so that a template does it once for all its cells."""
-        vars(builtins)["display"] = display
-        self._name_program(self._blank, {"filename": USUAL_NAME})
+    def renew(self) -> None:
+        """Put all that exists out of the collector's sight, and make a `__main__` named as most jobs' are.
 
-    def adopt(self, request: channel.Record) -> None:
-        """Take on a job's variables, arguments and tools, in a new `__main__`."""
-        self._pid = channel.owner_pid = os.getpid()
-        if "env" in request:
-            set_variables(request)
+        A template does this once for all its cells. Call it again after any other work before the job.
+        """
+        vars(builtins)["display"] = display
+        self.namespace = self._blank
+        self._name_program({"filename": USUAL_NAME})
+        gc.freeze()
         main = sys.modules["__main__"] = type(sys)("__main__")
         self.namespace = vars(main)
         self.namespace.update(self._blank)
         if "__annotations__" in self._blank:
             self.namespace["__annotations__"] = {}
+
+    def adopt(self, request: channel.Record) -> None:
+        """Take on a job's name, variables, arguments and tools."""
+        self._pid = channel.owner_pid = os.getpid()
+        if "env" in request:
+            set_variables(request)
         if "arg" in request or request.get("filename") != USUAL_NAME:
-            self._name_program(self.namespace, request)
+            self._name_program(request)
         if _SEES_OWN_FOLDER:
             sys.path.insert(0, self._folder)
         if self.preloaded:
@@ -80,15 +85,15 @@ class Program:
 
             self.namespace.update(host.tools(channel.texts(request, "tool")))
 
-    def _name_program(self, namespace: "dict[str, Any]", request: channel.Record) -> None:
+    def _name_program(self, request: channel.Record) -> None:
         names, arguments = channel.texts(request, "filename"), channel.texts(request, "arg")
         if names:
-            path = namespace["__file__"] = f"{WORKSPACE}/{names[0]}"
-            namespace["__loader__"] = SourceFileLoader("__main__", path)
+            path = self.namespace["__file__"] = f"{WORKSPACE}/{names[0]}"
+            self.namespace["__loader__"] = SourceFileLoader("__main__", path)
             self._folder = path.rpartition("/")[0]
         else:
-            namespace.pop("__file__", None)
-            namespace["__loader__"] = builtins.__loader__
+            self.namespace.pop("__file__", None)
+            self.namespace["__loader__"] = builtins.__loader__
         sys.argv[:] = [*(names or ["-m" if "module" in request else ""]), *arguments]
         sys.orig_argv[1:] = [sys.argv[0], *channel.texts(request, "module"), *arguments]
 
@@ -166,9 +171,10 @@ class Program:
 
 def finalizers_wait() -> bool:
     """All that was made before the job is frozen, and so is not looked at."""
-    return True in [
-        hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects())) - _WITHOUT_FINALIZER
-    ]
+    for thing in gc.get_objects():
+        if type(thing) not in _WITHOUT_FINALIZER and hasattr(type(thing), "__del__"):
+            return True
+    return False
 
 
 def flush_streams() -> bool:

@@ -1,10 +1,9 @@
 """What only a template does: get into a state that is safe and cheap to fork."""
 
-import gc
-import os
+import _signal  # type: ignore[import-not-found]
 import sys
 
-from . import channel, errors, program  # noqa: F401 - `errors` is loaded once for all cells
+from . import errors, program  # noqa: F401 - `errors` is loaded once for all cells
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,17 +11,14 @@ if TYPE_CHECKING:
 
     from .program import Steps
 
-_REHEARSAL = channel.field(b"filename", *program.USUAL_NAME) + channel.field(
-    b"code", b"x = [1 + 1, 'a']\nprint(x[0])\n"
-)
-# To take one apart, a cell would have to copy its pages.
-_REHEARSED: list[object] = []
+_REHEARSAL = {"filename": program.USUAL_NAME, "code": [b"x = [1 + 1, 'a']\nprint(x[0])\n"]}
 
 
 def prepare(
     job: program.Program, has_preloads: bool
-) -> "Steps[tuple[list[tuple[int, bool]], Callable[[], None] | None]]":
-    """Returns the arguments of `_native.serve`, and what each cell must call after it."""
+) -> "Steps[tuple[Callable[[], None] | None, list[tuple[int, bool]]]]":
+    """Returns what each cell must call after `_native.serve`, and the arguments for that."""
+    job.renew()
     # The interpreter specialises code that has run a few times, which cells then need not write to.
     for _ in range(10):
         yield from rehearse(job)
@@ -35,22 +31,17 @@ def prepare(
         files, generators = preload.prepare_to_fork()
         reseed = lambda: preload.reseed(generators)  # noqa: E731
     program.flush_streams()
-    gc.freeze()
-    return files, reseed
+    job.renew()
+    return reseed, files
 
 
 def rehearse(job: program.Program) -> "Steps[None]":
     """Go through a tiny job of our own, so that a real one finds the pages it writes already copied."""
     path, preloaded, job.preloaded = sys.path[:], job.preloaded, frozenset()
-    source, sink = os.pipe()
-    channel.send(channel.RUN, _REHEARSAL, sink)
-    request = channel.parse(channel.receive(source)[1])
-    os.close(source)
-    os.close(sink)
-    gc.freeze()
-    job.adopt(request)
-    yield from job.execute(request)
-    _REHEARSED.append(sys.modules["__main__"])
+    job.adopt(_REHEARSAL)
+    _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
+    yield from job.execute(_REHEARSAL)
     program.flush_streams()
     program.finalizers_wait()
     sys.path[:], job.preloaded = path, preloaded
+    job.renew()

@@ -52,13 +52,6 @@ static PyObject *leave(PyObject *module, PyObject *code)
     exit(announced_code);
 }
 
-static PyObject *job_arrives(PyObject *module, PyObject *within_ms)
-{
-    (void)module;
-    return Py_BuildValue(
-        "i", poll(&(struct pollfd){ GUEST_CONTROL_FD, POLLIN, 0 }, 1, (int)PyLong_AsLong(within_ms)));
-}
-
 static PyObject *compile(PyObject *module, PyObject *arguments)
 {
     const char *source, *filename;
@@ -98,12 +91,15 @@ static PyObject *drive(PyObject *module, PyObject *arguments)
 }
 
 static const struct python_method methods[] = {
+    { "mock_fork", template_mock_fork, METH_NOARGS, NULL },
     { "serve", template_serve, METH_VARARGS, NULL },
     { "make_private", shared_make_private, METH_VARARGS, NULL },
     { "drive", drive, METH_VARARGS, NULL },
     { "compile", compile, METH_VARARGS, NULL },
     { "settle_in", settle_in, METH_NOARGS, NULL },
+    { "say_ready", job_say_ready, METH_O, NULL },
     { "job_arrives", job_arrives, METH_O, NULL },
+    { "receive_job", job_receive, METH_NOARGS, NULL },
     { "leave", leave, METH_O, NULL },
     { "attach_stdout", stdout_attach, METH_VARARGS, NULL },
     { "detach_stdout", stdout_detach, METH_NOARGS, NULL },

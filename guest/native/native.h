@@ -3,7 +3,11 @@
 
 #include "native/python.h"
 
+PyObject *template_mock_fork(PyObject *module, PyObject *unused);
 PyObject *template_serve(PyObject *module, PyObject *files);
+PyObject *job_say_ready(PyObject *module, PyObject *version);
+PyObject *job_arrives(PyObject *module, PyObject *within_ms);
+PyObject *job_receive(PyObject *module, PyObject *unused);
 PyObject *shared_make_private(PyObject *module, PyObject *arguments);
 PyObject *stdout_attach(PyObject *module, PyObject *arguments);
 void stdout_map_spool(void);

@@ -2,6 +2,7 @@
 #include "native/native.h"
 
 #include "base/cleanup.h"
+#include "base/files.h"
 #include "base/strings.h"
 #include "jail/enter.h"
 #include "jail/layout.h"
@@ -47,6 +48,19 @@ static void read_kept(PyObject *files, struct fds *kept, bool *is_shareable)
     PyErr_Clear();
 }
 
+PyObject *template_mock_fork(PyObject *module, PyObject *unused)
+{
+    char status[4096];
+    (void)module, (void)unused;
+    file_read_at(AT_FDCWD, "/proc/self/status", status, sizeof status);
+    /* Any other thread would lose its state. */
+    if (file_field(status, "Threads:", 0) == 1) {
+        PyOS_BeforeFork();
+        PyOS_AfterFork_Child();
+    }
+    return python_none();
+}
+
 PyObject *template_serve(PyObject *module, PyObject *files)
 {
     struct fds kept = { 0 }, given;
@@ -54,9 +68,6 @@ PyObject *template_serve(PyObject *module, PyObject *files)
     struct note note = { .type = NOTE_TEMPLATE_READY };
     (void)module;
     read_kept(files, &kept, is_shareable);
-    /* A mock fork has the loader bind the functions that a real one needs, which each cell otherwise would. */
-    PyOS_BeforeFork();
-    PyOS_AfterFork_Child();
     inherit_code_pages();
     int children_fd = note_watch_children();
     if (children_fd < 0 || note_send(GUEST_NOTES_FD, &note, NULL) < 0)

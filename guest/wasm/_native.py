@@ -30,6 +30,15 @@ def settle_in() -> None:
     pass
 
 
+def say_ready(version: bytes) -> None:
+    channel.send(channel.READY, version)
+
+
+def receive_job() -> tuple[int, dict[str, list[bytes]]]:
+    kind, body = channel.receive()
+    return kind, channel.parse(body)
+
+
 def leave(code: int) -> "NoReturn":
     try:
         channel.send(channel.EXIT, bytes([code & 0xFF]))

@@ -30,8 +30,7 @@ struct pool {
     struct cell_terms wanted; /* of the latest job, and so of the next spares */
     size_t spares_wanted;
     struct event *tender;
-    uint64_t shortage_us; /* when a job last had to wait */
-    struct event *calm;   /* pending while jobs have had to wait of late */
+    struct event *calm; /* pending while jobs have had to wait of late */
     struct fds spent_networks;
 };
 
@@ -48,7 +47,7 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
 void pool_refill(struct pool *pool);
 
 /* For its cells. */
-bool pool_is_behind(const struct pool *pool); /* some job is waiting for its cell, or just was */
+bool pool_is_behind(const struct pool *pool); /* a job waits for its cell, or orders are piling up */
 /* Takes the descriptor, if any, of a dead cell's network namespace. */
 void pool_drop_network(struct pool *pool, int network_fd);
 void pool_cell_ready(struct pool *pool, const char *python_version);

@@ -13,7 +13,8 @@
 #define MIB (UINT64_C(1) << 20)
 #define UNREAD_MAX_BYTES (2 * MIB) /* more than a SESSION message, which waits for the first snippet */
 enum {
-    CELLS_TRIED_MAX = 3
+    CELLS_TRIED_MAX = 3,
+    GIVE_WAY_US = 200,
 };
 
 void run_free(struct run *run)
@@ -133,6 +134,13 @@ static void complete_outcome(struct run *run)
     outcome->peak_memory_bytes = run->usage.peak_memory_bytes + host_bytes;
 }
 
+/* The kernel tends to wake the client on our core, where it would wait for all our clearing up. */
+static void give_way(const struct pool *pool)
+{
+    if (sandbox_is_idle(pool->sandbox) && !pool_is_behind(pool) && !pool->slots)
+        usleep(GIVE_WAY_US);
+}
+
 static void report_end(struct run *run)
 {
     struct pool *pool = run->pool;
@@ -141,6 +149,7 @@ static void report_end(struct run *run)
     complete_outcome(run);
     run->step.outcome.session_ended = run->job->is_session;
     job_result(run->job, &run->step.outcome);
+    give_way(pool);
     run_free(run);
     pool_refill(pool);
 }

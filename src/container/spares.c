@@ -7,8 +7,6 @@
 
 /* A rush is over when no job has had to wait for this long. */
 #define CALM_US US_PER_S
-/* Until this long after one has, the next is likely to. */
-#define BEHIND_US (20 * US_PER_MS)
 enum {
     SPARES_MAX = 16,
     SPENT_NETWORKS_MAX = 16,
@@ -92,7 +90,6 @@ static void note_shortage(struct pool *pool)
     struct timeval span = clock_timeval(CALM_US);
     if (pool->spares_wanted > 0 && pool->spares_wanted < most_spares(pool, true))
         pool->spares_wanted++;
-    pool->shortage_us = clock_now_us();
     event_add(pool->calm, &span);
 }
 
@@ -147,10 +144,11 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
 bool pool_is_behind(const struct pool *pool)
 {
     const struct cell *cell;
+    size_t unready = 0;
     TAILQ_FOREACH (cell, &pool->cells, in_pool)
-        if (cell->user && cell->state < CELL_READY)
+        if (cell->state < CELL_READY && (cell->user || ++unready > most_spares(pool, false)))
             return true;
-    return clock_now_us() < pool->shortage_us + BEHIND_US;
+    return false;
 }
 
 void pool_refill(struct pool *pool)

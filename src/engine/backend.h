@@ -21,6 +21,8 @@ struct event_base *sandbox_events(const struct sandbox *sandbox);
 const struct options *sandbox_options(const struct sandbox *sandbox);
 /* True if the client will send one job at most, so that nothing is worth preparing for a second. */
 bool sandbox_is_single_use(const struct sandbox *sandbox);
+/* True if no job is running or waiting to. */
+bool sandbox_is_idle(const struct sandbox *sandbox);
 /* The interpreter of the client, if that is a Python program; else NULL. */
 const char *sandbox_default_python(const struct sandbox *sandbox);
 /* The record that opened it. */

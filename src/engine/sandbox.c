@@ -20,6 +20,11 @@ bool sandbox_is_single_use(const struct sandbox *sandbox)
     return record_text(record_of(&sandbox->open_request), "_single_use") != NULL;
 }
 
+bool sandbox_is_idle(const struct sandbox *sandbox)
+{
+    return sandbox->slots_held == 0 && TAILQ_EMPTY(&sandbox->queue);
+}
+
 const char *sandbox_default_python(const struct sandbox *sandbox)
 {
     return record_text(record_of(&sandbox->open_request), "_default_python");

@@ -44,6 +44,12 @@ def test_random_numbers_differ_between_runs(tmp_path):
     assert [a != b for a, b in zip(first, second, strict=True)] == [True] * 5
 
 
+def test_a_preload_s_fork_hook_runs_once_and_only_in_the_run(tmp_path):
+    source = "import os\nseen = []\nos.register_at_fork(after_in_child=lambda: seen.append(os.getpid()))"
+    with preloading(tmp_path, source) as box:
+        assert box.run("import mine, os; print(mine.seen == [os.getpid()])").stdout == "True\n"
+
+
 def test_a_preload_s_shared_memory_and_open_files_do_not_join_runs(tmp_path):
     source = "import mmap; shared = mmap.mmap(-1, 8); file = open(__file__, 'rb', 0); print('noise')"
     with preloading(tmp_path, source) as box:

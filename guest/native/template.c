@@ -54,7 +54,7 @@ PyObject *template_mock_fork(PyObject *module, PyObject *unused)
     (void)module, (void)unused;
     file_read_at(AT_FDCWD, "/proc/self/status", status, sizeof status);
     /* Any other thread would lose its state. */
-    if (file_field(status, "Threads:", 0) == 1) {
+    if (strstr(status, "\nThreads:\t1\n")) {
         PyOS_BeforeFork();
         PyOS_AfterFork_Child();
     }

@@ -21,6 +21,7 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum {
@@ -174,7 +175,8 @@ int slotted_enter(uint32_t cell)
     char path[64];
     struct stat owner;
     slotted_path(path, sizeof path, cell, SLOT_WRITABLE);
-    if (stat(path, &owner) < 0 || setgroups(0, NULL) < 0 ||
+    /* glibc has had a function called stat only since 2.33, and this runs on a guest's. */
+    if (syscall(SYS_newfstatat, AT_FDCWD, path, &owner, 0) < 0 || setgroups(0, NULL) < 0 ||
         setresgid(owner.st_gid, owner.st_gid, owner.st_gid) < 0 ||
         setresuid(owner.st_uid, owner.st_uid, owner.st_uid) < 0 || prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0 ||
         unshare(CLONE_NEWUSER) < 0)

@@ -1,6 +1,7 @@
 """One build serves every interpreter."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -80,6 +81,11 @@ def test_a_virtual_environment_shows_its_packages_and_nothing_beside_them(tmp_pa
     with hutch.Sandbox(python=tmp_path / "env/bin/python", site_packages=True) as box:
         assert box.run("import mine, os; exit(os.system('python -c \"import mine\"'))").ok
         assert box.run("import settings").error.type == "ModuleNotFoundError"
+
+
+def test_the_agent_s_helper_loads_on_a_rootfs_with_glibc_2_28(box):
+    helper = box.run("import _hutch._native as n, shutil; shutil.copy(n.__file__, 'copy')").files["copy"]
+    assert max(map(int, re.findall(rb"GLIBC_2\.(\d+)", helper))) <= 28
 
 
 def test_a_shim_is_followed(tmp_path):

@@ -1,7 +1,6 @@
 """From the interpreter's start to a job: preload, fork if this is a template, get ready, and wait."""
 
 import _signal  # type: ignore[import-not-found]
-import gc
 import os
 import sys
 
@@ -87,8 +86,6 @@ def _get_ready(job: program.Program, preloads: list[str], has_home: bool) -> Non
     viewers.install()
     if has_home:
         _furnish_home(_IMAGE_HOME, os.environ["HOME"])
-    gc.freeze()
-    gc.enable()
     if preloads:
         from . import preload
 

@@ -1,5 +1,17 @@
 """The script that a guest's interpreter is started on. Its arguments are the modules to preload."""
 
-# The agent makes no garbage as it loads, and turns this back on.
-__import__("gc").disable()
-__import__("_hutch.agent").agent.boot()
+
+def _boot() -> None:
+    import gc
+
+    del globals()["_boot"]  # what is left here is the model for a program's `__main__`
+    was_enabled = gc.isenabled()
+    gc.disable()  # the agent makes no garbage as it loads
+    agent = __import__("_hutch.agent").agent
+    gc.freeze()
+    if was_enabled:
+        gc.enable()
+    agent.boot()
+
+
+_boot()

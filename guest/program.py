@@ -171,8 +171,8 @@ class Program:
 
 def finalizers_wait() -> bool:
     """All that was made before the job is frozen, and so is not looked at."""
-    for thing in gc.get_objects():
-        if type(thing) not in _WITHOUT_FINALIZER and hasattr(type(thing), "__del__"):
+    for kind in set(map(type, gc.get_objects())) - _WITHOUT_FINALIZER:  # noqa: SIM110 - fewer pages are touched
+        if hasattr(kind, "__del__"):
             return True
     return False
 

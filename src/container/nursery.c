@@ -158,13 +158,14 @@ struct nursery *nursery_new(struct event_base *events, const struct nursery_hand
     return NULL;
 }
 
-int nursery_send_plan(struct nursery *nursery, struct record plan, struct error *err)
+int nursery_send_plan(struct nursery *nursery, struct record plan, bool has_template, struct error *err)
 {
     AUTO_FDS struct fds file = { { memfd_create("plan", MFD_CLOEXEC) }, 1 };
     if (fds_valid(&file) < 0 || file_write_all(file.fd[0], plan.data, plan.size) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot write the warden's plan");
     nursery->slotted = record_text(plan, "slotted") != NULL;
-    return nursery_send(nursery, MAKER_WARDEN, &(struct note){ .type = NOTE_PLAN }, &file, err);
+    return nursery_send(nursery, MAKER_WARDEN,
+                        &(struct note){ .type = NOTE_PLAN, .terms.fresh = !has_template }, &file, err);
 }
 
 /* Its streams are pipes, as its guests' will be: Python looks only once at what kind they are. */

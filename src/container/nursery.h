@@ -24,7 +24,7 @@ struct nursery_handlers {
 struct nursery *nursery_new(struct event_base *events, const struct nursery_handlers *handlers, void *context,
                             struct error *err);
 /* The warden waits for this. */
-int nursery_send_plan(struct nursery *nursery, struct record plan, struct error *err);
+int nursery_send_plan(struct nursery *nursery, struct record plan, bool has_template, struct error *err);
 /* `tree` may be NULL. NOTE_TEMPLATE_READY follows. */
 int nursery_start_template(struct nursery *nursery, const struct cgroup_tree *tree, uint64_t memory_bytes,
                            struct error *err);

@@ -47,7 +47,7 @@ static int start_nursery(struct pool *pool, struct error *err)
 
 static int brief_nursery(struct pool *pool, struct error *err)
 {
-    if (nursery_send_plan(pool->nursery, record_of(&pool->view.plan), err) < 0)
+    if (nursery_send_plan(pool->nursery, record_of(&pool->view.plan), !pool->always_fresh, err) < 0)
         return -1;
     if (pool->always_fresh)
         return 0;

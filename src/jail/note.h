@@ -8,7 +8,7 @@
 
 enum note_type {
     /* From the supervisor. */
-    NOTE_PLAN = 1,       /* the first; descriptor: a file that holds the plan */
+    NOTE_PLAN = 1,       /* the first; descriptor: the plan. `terms.fresh`: there will be no template */
     NOTE_START_TEMPLATE, /* descriptors: enum template_fd */
     NOTE_BUILD,          /* make a cell's namespaces and init */
     NOTE_FORK,           /* put a guest in them; descriptors: enum fork_fd */

@@ -7,7 +7,6 @@
 #include "jail/enter.h"
 #include "jail/init.h"
 #include "jail/layout.h"
-#include "jail/remedy.h"
 #include "jail/scratch.h"
 #include "jail/seccomp.h"
 #include "jail/slotted.h"
@@ -57,12 +56,8 @@ static int confine_template(struct record plan, const struct note *note, const s
         return slotted_enter_as_template() < 0 || fds_arrange(from, to, COUNT_OF(to)) < 0
                    ? error_errno(err, ERROR_UNAVAILABLE, "cannot put the template in its slot")
                    : 0;
-    if (unshare(CLONE_NEWNS | CLONE_NEWNET) < 0) {
-        error_errno(err, ERROR_UNAVAILABLE, "cannot make the template's namespaces");
-        return remedy_for_namespaces(err);
-    }
-    if (enter_cgroups(fds, TEMPLATE_CGROUPS) < 0)
-        return error_errno(err, ERROR_UNAVAILABLE, "cannot put the template in its cgroup");
+    if (enter_cgroups(fds, TEMPLATE_CGROUPS) < 0 || unshare(CLONE_NEWNS) < 0)
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot give the template its cgroup and mounts");
     if (scratch_mount(plan, note->terms.disk_bytes, err) < 0)
         return -1;
     if (chdir(GUEST_WORKSPACE) < 0 || setsid() < 0 || capabilities_pass_on(CAP_SYS_ADMIN) < 0 ||

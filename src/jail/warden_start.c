@@ -21,6 +21,7 @@
 
 struct start {
     struct record plan;
+    bool has_template;
     struct identity host;
     struct sources sources;
 };
@@ -70,12 +71,14 @@ static int prepare_as_root(struct start *start, struct error *err)
 }
 
 /*
- * A network is the dearest namespace, and the template and each cell make their own. Where the host allows
- * none we ask all the same, to be refused out here, where the setting to blame can be seen.
+ * A network is the dearest namespace, and each cell makes its own. A template shares the warden's, and can
+ * see the warden. Where the host allows none we ask all the same, to be refused out here, where the setting
+ * to blame is in view.
  */
-static uint64_t warden_namespaces(void)
+static uint64_t warden_namespaces(const struct start *start)
 {
-    return remedy_allows_none_of("net") ? NAMESPACE_FLAGS : NAMESPACE_FLAGS & ~CLONE_NEWNET;
+    return start->has_template || remedy_allows_none_of("net") ? NAMESPACE_FLAGS
+                                                               : NAMESPACE_FLAGS & ~CLONE_NEWNET;
 }
 
 /* Returns the warden's pidfd. */
@@ -88,7 +91,7 @@ static int start_warden(struct start *start, struct error *err)
     if (pipe2(mapped, O_CLOEXEC) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot make a pipe");
     AUTO_CLOSE int mapped_fd = mapped[1];
-    pid_t pid = process_clone(warden_namespaces());
+    pid_t pid = process_clone(warden_namespaces(start));
     if (pid == 0) {
         fd_close(&mapped_fd);
         run_inside(start, mapped[0]);
@@ -133,7 +136,7 @@ static int serve_slotted(struct record plan)
 }
 
 /* It is mapped, since a copy would slow this start and every init's. */
-static int await_plan(struct record *plan)
+static int await_plan(struct start *start)
 {
     AUTO_FDS struct fds fds = { 0 };
     struct note note;
@@ -142,8 +145,9 @@ static int await_plan(struct record *plan)
         fstat(fds.fd[0], &file) < 0)
         return -1;
     size_t size = (size_t)file.st_size;
-    *plan = (struct record){ mmap(NULL, size, PROT_READ, MAP_PRIVATE, fds.fd[0], 0), size };
-    return plan->data == MAP_FAILED ? -1 : 0;
+    start->has_template = !note.terms.fresh;
+    start->plan = (struct record){ mmap(NULL, size, PROT_READ, MAP_PRIVATE, fds.fd[0], 0), size };
+    return start->plan.data == MAP_FAILED ? -1 : 0;
 }
 
 int warden_main(int argc, char **argv)
@@ -152,7 +156,7 @@ int warden_main(int argc, char **argv)
     struct error err;
     (void)argc, (void)argv;
     prctl(PR_SET_NAME, "hutch-warden", 0, 0, 0);
-    if (await_plan(&start.plan) < 0)
+    if (await_plan(&start) < 0)
         return 1;
     if (record_text(start.plan, "slotted"))
         return serve_slotted(start.plan);

@@ -12,6 +12,7 @@ import hutch
 PROGRAMS = {
     "main": "import sys; print(__name__, __doc__, __spec__, sorted(dir()), sys.argv, type(__loader__))",
     "stack": "import inspect, sys; print(len(inspect.stack()), sys._getframe().f_back, sys.exc_info())",
+    "collector": "import gc; print(gc.isenabled(), gc.get_threshold())",
     "no last error": "import sys; print(hasattr(sys, 'last_value'), sys.excepthook is sys.__excepthook__)",
     "chained traceback": "try:\n    1 / 0\nexcept Exception as e:\n    raise KeyError('k') from e",
     "syntax error": "def f(:\n    pass",

@@ -1,3 +1,7 @@
+import os
+import socket
+from pathlib import Path
+
 import pytest
 
 import hutch
@@ -48,6 +52,18 @@ def test_a_preload_s_fork_hook_runs_once_and_only_in_the_run(tmp_path):
     source = "import os\nseen = []\nos.register_at_fork(after_in_child=lambda: seen.append(os.getpid()))"
     with preloading(tmp_path, source) as box:
         assert box.run("import mine, os; print(mine.seen == [os.getpid()])").stdout == "True\n"
+
+
+def test_a_preload_cannot_list_the_host_s_sockets(tmp_path):
+    source = "import glob\nseen = ''.join(open(path).read() for path in glob.glob('/proc/[0-9]*/net/unix'))"
+    name = f"hutch-decoy-{os.getpid()}"
+    with socket.socket(socket.AF_UNIX) as decoy:
+        decoy.bind(f"\0{name}")
+        assert name in Path("/proc/self/net/unix").read_text()
+        with preloading(tmp_path, source) as box:
+            seen = box.run("import mine; print(mine.seen)").stdout
+    assert "RefCount" in seen
+    assert name not in seen
 
 
 def test_a_preload_s_shared_memory_and_open_files_do_not_join_runs(tmp_path):

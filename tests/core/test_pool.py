@@ -28,9 +28,3 @@ def test_a_rush_reuses_no_network_and_leaves_only_the_usual_spares():
         assert len(set(cookies)) == len(cookies)
         wait_until(lambda: len(children(template(supervisor))) == 3)
         assert held_networks(supervisor) <= 3
-
-
-def test_the_template_has_a_network_of_its_own():
-    with hutch.Sandbox() as box:
-        listed = Path(f"/proc/{template(box._supervisor.pid)}/ns/net").readlink()
-        assert listed != Path("/proc/self/ns/net").readlink()

@@ -10,7 +10,7 @@ from support import HUTCH
 
 NAMESPACES, CGROUP_NAMESPACE, NETWORK_NAMESPACE, SIGCHLD = 0x7C020000, 0x02000000, 0x40000000, 17
 STEPS = {
-    "the Sandbox's namespaces": ("clone", 0, NAMESPACES & ~NETWORK_NAMESPACE | SIGCHLD),
+    "the Sandbox's namespaces": ("clone", 0, NAMESPACES | SIGCHLD),
     "a cell's namespaces": ("clone", 0, NAMESPACES | CGROUP_NAMESPACE | SIGCHLD),
     "change user": ("setresuid", -1, 0),
     "host name": ("sethostname", -1, 0),
@@ -65,15 +65,12 @@ def test_control_a_fault_that_hutch_never_meets(attempt, start):
 @pytest.mark.parametrize("start", STARTS)
 @pytest.mark.parametrize("step", STEPS)
 def test_nothing_runs(attempt, box, step, start):
-    done = attempt(STEPS[step], start)
+    fault = STEPS[step]
+    if (step, start) == ("the Sandbox's namespaces", "fresh"):  # with no template it needs no network
+        fault = ("clone", 0, NAMESPACES & ~NETWORK_NAMESPACE | SIGCHLD)
+    done = attempt(fault, start)
     if step == "landlock" and "landlock" not in box.info.layers:
         assert done.stdout == "ran\n"
     else:
         assert (done.returncode, done.stdout) == (125, "")
         assert "Input/output error" in done.stderr
-
-
-def test_nothing_runs_from_a_template_that_lacks_its_own_namespaces(attempt):
-    done = attempt(("unshare", -1, 0), "warm")
-    assert (done.returncode, done.stdout) == (125, "")
-    assert "cannot make the template's namespaces" in done.stderr

@@ -19,7 +19,14 @@ _NOBODY = 65534
 
 # The suite is no ordinary program: it starts hundreds of threads and maps large files. The
 # comparison is about what the boundary forbids, so the limits are raised out of its way.
-_LIMITS = {"timeout": MODULE_TIMEOUT_S, "memory": "4g", "disk": "3g", "processes": 1024, "cpus": 2}
+_LIMITS = {
+    "timeout": MODULE_TIMEOUT_S,
+    "memory": "4g",
+    "disk": "3g",
+    "output": "256m",
+    "processes": 1024,
+    "cpus": 2,
+}
 
 # The shell stays as PID 1, so that signals act on the interpreter as they usually do.
 _OUTSIDE_INIT = (

@@ -5,9 +5,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `part` is a name to declare */
 #define FOR_EACH_PART(part, object)                                                                          \
     for (const ElfW(Phdr) *part = (object)->dlpi_phdr; part < (object)->dlpi_phdr + (object)->dlpi_phnum;    \
          part++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void *object_pointer(uintptr_t address)
 {

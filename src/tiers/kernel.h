@@ -13,7 +13,7 @@
 
 #define AGENT_COMMAND "internal-agent"
 
-/* One kernel to start. The descriptors are the relay's, which closes them after `start`. */
+/* One kernel to start. The descriptors are the relay's, and stay open in it. */
 struct kernel_request {
     uint64_t memory_bytes; /* for its template and cells together; the launcher's overhead is on top */
     unsigned cpus;
@@ -39,6 +39,11 @@ struct kernel_traits {
     unsigned tasks_per_process; /* host tasks for each of a guest's; 0 if the host does not see them */
     unsigned boot_timeout_ms;   /* until the agent must be ready, preloads included */
     unsigned grace_ms;          /* how long past a deadline the agent may stay silent */
+    /*
+     * If not 0, a kernel promises to log something before it first reads its stream. One that has logged
+     * nothing after this long is started once more, on the same stream.
+     */
+    unsigned stall_ms;
 };
 
 struct kernel_setting {

@@ -41,6 +41,7 @@ static void describe(const struct microvm *microvm, struct kernel_traits *traits
     traits->overhead_tasks = 128; /* QEMU reads its disks with a pool of up to 64 threads */
     traits->boot_timeout_ms = microvm->uses_kvm ? 120 * 1000 : 600 * 1000;
     traits->grace_ms = microvm->uses_kvm ? 5 * 1000 : 20 * 1000;
+    traits->stall_ms = 30 * 1000; /* a rare emulated boot hangs without a word */
 }
 
 static int open_tier(const struct kernel_setting *setting, void **state, struct kernel_traits *traits,

@@ -79,6 +79,12 @@ static int raise_limits(void)
     return setrlimit(RLIMIT_NOFILE, &(struct rlimit){ OPEN_FILES_MAX, OPEN_FILES_MAX });
 }
 
+/* The host takes a silent machine for one that has not touched the channel: see `stall_ms`. */
+static int announce(void)
+{
+    return dprintf(STDERR_FILENO, "hutch: booted\n") < 0 ? -1 : tcdrain(STDERR_FILENO);
+}
+
 static int open_connected_port(void)
 {
     AUTO_CLOSEDIR DIR *ports = file_list_at(AT_FDCWD, "/sys/class/virtio-ports");
@@ -111,6 +117,7 @@ static const struct {
     { "load the modules", load_modules },
     { "mount the disks", mount_disks },
     { "raise the limits", raise_limits },
+    { "write to the console", announce },
     { "open the channel", take_port },
 };
 

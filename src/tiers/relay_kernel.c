@@ -22,6 +22,13 @@ enum {
     HOST_TASKS_MAX = 4 * 1024 * 1024
 };
 
+static void close_request(struct kernel *kernel)
+{
+    fd_close(&kernel->request.stream_fd);
+    fd_close(&kernel->request.log_fd);
+    fds_close(&kernel->request.cgroups);
+}
+
 static bool read_log(struct kernel *kernel)
 {
     struct buffer *kept = &kernel->last_log;
@@ -30,6 +37,7 @@ static bool read_log(struct kernel *kernel)
     if (got == 0)
         event_del(kernel->log);
     if (got > 0) {
+        close_request(kernel);
         buffer_add(kept, chunk, (size_t)got);
         buffer_drop_front(kept, kept->size - MIN(kept->size, LOG_KEPT_BYTES));
     }
@@ -41,7 +49,8 @@ static void end_with(struct kernel *kernel, enum status verdict, const struct er
     if (kernel->state == KERNEL_ENDED)
         return;
     kernel->state = KERNEL_ENDED;
-    kill(kernel->process.pid, SIGKILL);
+    if (kernel->process.pid > 0)
+        kill(kernel->process.pid, SIGKILL);
     if (kernel->cgroup)
         cgroup_release(kernel->cgroup);
     event_del(kernel->timer);
@@ -90,6 +99,56 @@ static void arm(struct kernel *kernel, uint64_t span_us)
     event_add(kernel->timer, &span);
 }
 
+static void on_exit_of_process(evutil_socket_t fd, short what, void *context);
+
+static int start_process(struct kernel *kernel, struct error *err)
+{
+    const struct relay *relay = kernel->relay;
+    struct kernel_process process = { 0 };
+    if (relay->launcher->start(relay->launcher_state, &kernel->request, &process, err) < 0)
+        return -1;
+    kernel->process = process;
+    kernel->exit = watch_new(relay->events, process_open(process.pid), on_exit_of_process, kernel);
+    return kernel->exit ? 0 : error_errno(err, ERROR_SANDBOX, "cannot watch a kernel");
+}
+
+static void stop_process(struct kernel *kernel)
+{
+    const struct relay *relay = kernel->relay;
+    if (kernel->process.pid > 0) {
+        kill(kernel->process.pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(kernel->process.pid, NULL, 0));
+        if (relay->launcher->release)
+            relay->launcher->release(relay->launcher_state, &kernel->process);
+    }
+    watch_free(kernel->exit);
+    kernel->process = (struct kernel_process){ 0 };
+    kernel->exit = NULL;
+}
+
+static bool has_stalled(struct kernel *kernel, uint64_t now_us)
+{
+    return kernel->request.stream_fd >= 0 &&
+           now_us - kernel->started_us > kernel->relay->traits.stall_ms * US_PER_MS && !read_log(kernel);
+}
+
+/* Its jobs still wait, unread, in the stream. */
+static void start_again(struct kernel *kernel)
+{
+    struct error err;
+    stop_process(kernel);
+    if (read_log(kernel)) {
+        kernel_end(kernel, STATUS_OK, "did not start in time");
+    } else if (start_process(kernel, &err) < 0) {
+        end_with(kernel, STATUS_OK, &err);
+    } else {
+        close_request(kernel);
+        arm(kernel, TICK_US);
+        return;
+    }
+    kernel_free(kernel);
+}
+
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     struct kernel *kernel = context;
@@ -104,6 +163,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     if (kernel->state == KERNEL_BOOTING &&
         now_us - kernel->started_us > kernel->relay->traits.boot_timeout_ms * US_PER_MS)
         kernel_end(kernel, STATUS_OK, "did not start in time");
+    else if (has_stalled(kernel, now_us))
+        start_again(kernel);
     else if (now_us - kernel->used_us > EXTRA_KERNEL_IDLE_US && relay_can_spare(kernel->relay, kernel))
         kernel_end(kernel, STATUS_OK, "was no longer needed");
     else
@@ -133,6 +194,7 @@ static void take_greeting(struct kernel *kernel, const struct frame *frame)
         kernel_end(kernel, STATUS_OK, "sent a damaged greeting");
     } else {
         kernel->state = KERNEL_READY;
+        close_request(kernel);
         kernel->boot_us = clock_now_us() - kernel->started_us;
         buffer_free(&kernel->last_log);
         relay_kernel_ready(kernel->relay, (struct record){ frame->data, frame->header.size });
@@ -177,16 +239,11 @@ void kernel_free(struct kernel *kernel)
 {
     struct relay *relay = kernel->relay;
     tickets_settle(kernel, STATUS_OK, &(struct error){ ERROR_SANDBOX, "the Sandbox has closed" });
-    if (kernel->process.pid > 0) {
-        kill(kernel->process.pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(kernel->process.pid, NULL, 0));
-        if (relay->launcher->release)
-            relay->launcher->release(relay->launcher_state, &kernel->process);
-    }
+    stop_process(kernel);
+    close_request(kernel);
     link_free(kernel->link);
     watch_free(kernel->timer);
     watch_free(kernel->log);
-    watch_free(kernel->exit);
     cgroup_free(kernel->cgroup);
     buffer_free(&kernel->last_log);
     TAILQ_REMOVE(&relay->kernels, kernel, in_relay);
@@ -236,19 +293,14 @@ static int open_streams(struct kernel *kernel, struct kernel_request *request)
     return kernel->log && kernel->timer ? 0 : -1;
 }
 
-static int launch(struct kernel *kernel, struct kernel_request *request, struct error *err)
+static int launch(struct kernel *kernel, struct error *err)
 {
-    const struct relay *relay = kernel->relay;
-    struct kernel_process process = { 0 };
-    if (open_streams(kernel, request) < 0)
+    if (open_streams(kernel, &kernel->request) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot prepare a kernel");
-    if (cap(kernel, request, err) < 0 ||
-        relay->launcher->start(relay->launcher_state, request, &process, err) < 0)
+    if (cap(kernel, &kernel->request, err) < 0 || start_process(kernel, err) < 0)
         return -1;
-    kernel->process = process;
-    if (!(kernel->exit =
-              watch_new(kernel->relay->events, process_open(process.pid), on_exit_of_process, kernel)))
-        return error_errno(err, ERROR_SANDBOX, "cannot watch a kernel");
+    if (kernel->relay->traits.stall_ms == 0)
+        close_request(kernel);
     arm(kernel, TICK_US);
     return agent_open(kernel, err);
 }
@@ -263,14 +315,10 @@ struct kernel *kernel_start(struct relay *relay, const struct room *room, struct
     uint64_t now_us = clock_now_us();
     *kernel = (struct kernel){ .relay = relay, .room = *room, .started_us = now_us, .used_us = now_us };
     TAILQ_INSERT_TAIL(&relay->kernels, kernel, in_relay);
-    struct kernel_request request = {
+    kernel->request = (struct kernel_request){
         memory_for(kernel), (unsigned)(room->cpus_milli / MILLI_PER_CPU), -1, -1, { { 0 }, 0 }
     };
-    int launched = launch(kernel, &request, err);
-    fd_close(&request.stream_fd);
-    fd_close(&request.log_fd);
-    fds_close(&request.cgroups);
-    if (launched == 0)
+    if (launch(kernel, err) == 0)
         return kernel;
     kernel_free(kernel);
     return NULL;

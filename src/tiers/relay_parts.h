@@ -35,6 +35,7 @@ struct kernel {
         KERNEL_ENDED
     } state;
     struct room room, taken;
+    struct kernel_request request; /* its descriptors are open only while it may be started again */
     struct kernel_process process;
     struct cgroup *cgroup; /* or NULL */
     uint64_t memory_cap_bytes;

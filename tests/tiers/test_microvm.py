@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -154,6 +155,18 @@ def test_a_pandas_image():
         disk.unlink()  # each build of the image has its own
     assert result.stdout == '{"a":8,"b":4}\n', result.stderr
     assert result.sandbox.image_digest == built.digest
+
+
+@pytest.mark.usefixtures("vm")  # so that the probe for KVM is over
+def test_a_boot_that_stalls_is_started_again():
+    others = stand_ins.monitors()
+    with ThreadPoolExecutor(1) as thread:
+        answer = thread.submit(hutch.run, "print(1+1)", isolation="microvm", emulate=True, timeout=60)
+        wait_until(lambda: stand_ins.monitors() - others)
+        (stalled,) = stand_ins.monitors() - others
+        os.kill(stalled, signal.SIGSTOP)
+        assert answer.result().stdout == "2\n"
+    assert not stand_ins.is_monitor(stalled)
 
 
 def test_doctor_boots_one_and_says_how(vm):

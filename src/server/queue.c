@@ -1,21 +1,41 @@
 #include "server/queue.h"
 
-#include <event2/event.h>
+#include "base/clock.h"
 
-static bool has_free_slot(const struct server *server)
+#include <event2/event.h>
+#include <sys/param.h>
+
+/*
+ * A client that sends one run after another has none waiting when its slot falls free. A flood would take
+ * the slot each time, so for this long it is kept from tenants that have one already.
+ */
+#define SLOT_KEPT_US (250 * US_PER_MS)
+
+/* How much longer one slot is kept for tenants that have just given up their last. */
+static uint64_t slot_kept_us(const struct server *server)
 {
-    return server->slots_taken < server->slots;
+    uint64_t now_us = clock_now_us(), until_us = now_us;
+    for (const struct tenant *at = server->tenants; at < server->tenants + server->tenant_count; at++)
+        if (at->slots_taken == 0)
+            until_us = MAX(until_us, at->slot_kept_until_us);
+    return until_us - now_us;
+}
+
+static bool has_slot_for(const struct tenant *tenant, bool one_is_kept)
+{
+    const struct server *server = tenant->server;
+    return server->slots_taken + (one_is_kept && tenant->slots_taken > 0) < server->slots;
 }
 
 /* A tenant whose clients do not read their answers gets no more of them made. */
-static bool can_start(const struct tenant *tenant)
+static bool can_start(const struct tenant *tenant, bool one_is_kept)
 {
     const struct task *task = TAILQ_FIRST(&tenant->queued);
     if (!task || !tenant->is_ready)
         return false;
     if (!task->needs_slot)
         return true;
-    return has_free_slot(tenant->server) &&
+    return has_slot_for(tenant, one_is_kept) &&
            (task->is_sent || tenant->reply_bytes <= tenant_max_bytes(tenant));
 }
 
@@ -23,10 +43,16 @@ static bool can_start(const struct tenant *tenant)
 static struct tenant *choose(struct server *server)
 {
     struct tenant *best = NULL;
+    uint64_t kept_us = slot_kept_us(server);
     for (struct tenant *at = server->tenants; at < server->tenants + server->tenant_count; at++)
-        if (can_start(at) && (!best || at->slots_taken < best->slots_taken ||
-                              (at->slots_taken == best->slots_taken && at->last_turn < best->last_turn)))
+        if (can_start(at, kept_us > 0) &&
+            (!best || at->slots_taken < best->slots_taken ||
+             (at->slots_taken == best->slots_taken && at->last_turn < best->last_turn)))
             best = at;
+    if (!best && kept_us > 0) {
+        struct timeval span = clock_timeval(kept_us);
+        event_add(server->queue_wake, &span);
+    }
     return best;
 }
 
@@ -91,6 +117,7 @@ void queue_remove(struct task *task)
     }
     if (task->has_slot) {
         tenant->slots_taken--;
+        tenant->slot_kept_until_us = clock_now_us() + SLOT_KEPT_US;
         tenant->server->slots_taken--;
         queue_wake(tenant->server);
     }

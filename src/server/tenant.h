@@ -32,7 +32,7 @@ struct tenant {
     struct task_list queued, sent;
     TAILQ_HEAD(, session) sessions;
     size_t connection_count, queued_count, session_count, slots_taken;
-    uint64_t last_turn;
+    uint64_t last_turn, slot_kept_until_us;
     size_t request_bytes, reply_bytes; /* held for its connections */
 };
 

@@ -1,5 +1,6 @@
 """The queue, shutting down, faults, and what the operator sees."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -42,6 +43,14 @@ def test_a_flood_does_not_hold_up_another_tenant(serve):
     running.close()
     starts = [float(stream.wait_for("result")["stdout"]) for stream in streams]
     assert sorted(range(7), key=starts.__getitem__) == [5, 0, 6, 1, 2, 3, 4]
+
+
+def test_a_slot_is_kept_a_moment_for_the_tenant_that_gave_it_up(serve):
+    server = serve("--concurrency=2")
+    with contextlib.closing(server.occupy()):
+        given_up = float(server.run(CLOCK, key=BOB)["stdout"])
+        taken = float(server.run(CLOCK)["stdout"])
+    assert taken - given_up >= 0.25
 
 
 def test_a_queued_run_can_be_cancelled_or_left(serve):

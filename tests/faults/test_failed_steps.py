@@ -74,3 +74,9 @@ def test_nothing_runs(attempt, box, step, start):
     else:
         assert (done.returncode, done.stdout) == (125, "")
         assert "Input/output error" in done.stderr
+
+
+def test_nothing_runs_from_a_template_that_lacks_its_own_mounts(attempt):
+    done = attempt(("unshare", -1, 0), "warm")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "cannot give the template its cgroup and mounts: Input/output error" in done.stderr

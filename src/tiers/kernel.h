@@ -13,7 +13,7 @@
 
 #define AGENT_COMMAND "internal-agent"
 
-/* One kernel to start. The descriptors are the relay's, and stay open in it. */
+/* One kernel to start. The descriptors are the relay's, so `start` must not close them. */
 struct kernel_request {
     uint64_t memory_bytes; /* for its template and cells together; the launcher's overhead is on top */
     unsigned cpus;

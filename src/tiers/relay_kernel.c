@@ -258,8 +258,9 @@ static uint64_t memory_for(const struct kernel *kernel)
     return MIN(kernel->room.memory_bytes + template_bytes, host_bytes);
 }
 
-static int cap(struct kernel *kernel, struct kernel_request *request, struct error *err)
+static int cap(struct kernel *kernel, struct error *err)
 {
+    struct kernel_request *request = &kernel->request;
     struct relay *relay = kernel->relay;
     const struct kernel_traits *traits = &relay->traits;
     uint64_t tasks =
@@ -276,18 +277,18 @@ static int cap(struct kernel *kernel, struct kernel_request *request, struct err
     return kernel->cgroup || !relay->cgroups ? 0 : -1;
 }
 
-/* Gives the far ends to `request`. */
-static int open_streams(struct kernel *kernel, struct kernel_request *request)
+/* Gives the far ends to its request. */
+static int open_streams(struct kernel *kernel)
 {
     static const struct link_handlers handlers = { admit, on_frame, on_closed };
     int stream[2], log[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream) < 0)
         return -1;
-    request->stream_fd = stream[1];
+    kernel->request.stream_fd = stream[1];
     kernel->link = link_new(kernel->relay->events, stream[0], stream[0], &handlers, kernel);
     if (!kernel->link || pipe2(log, O_CLOEXEC) < 0)
         return -1;
-    request->log_fd = log[1];
+    kernel->request.log_fd = log[1];
     kernel->log = watch_new(kernel->relay->events, log[0], on_log, kernel);
     kernel->timer = evtimer_new(kernel->relay->events, on_tick, kernel);
     return kernel->log && kernel->timer ? 0 : -1;
@@ -295,9 +296,9 @@ static int open_streams(struct kernel *kernel, struct kernel_request *request)
 
 static int launch(struct kernel *kernel, struct error *err)
 {
-    if (open_streams(kernel, &kernel->request) < 0)
+    if (open_streams(kernel) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot prepare a kernel");
-    if (cap(kernel, &kernel->request, err) < 0 || start_process(kernel, err) < 0)
+    if (cap(kernel, err) < 0 || start_process(kernel, err) < 0)
         return -1;
     if (kernel->relay->traits.stall_ms == 0)
         close_request(kernel);

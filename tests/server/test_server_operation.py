@@ -1,6 +1,5 @@
 """The queue, shutting down, faults, and what the operator sees."""
 
-import contextlib
 import os
 import signal
 import socket
@@ -47,9 +46,9 @@ def test_a_flood_does_not_hold_up_another_tenant(serve):
 
 def test_a_slot_is_kept_a_moment_for_the_tenant_that_gave_it_up(serve):
     server = serve("--concurrency=2")
-    with contextlib.closing(server.occupy()):
-        given_up = float(server.run(CLOCK, key=BOB)["stdout"])
-        taken = float(server.run(CLOCK)["stdout"])
+    server.occupy()
+    given_up = float(server.run(CLOCK, key=BOB)["stdout"])
+    taken = float(server.run(CLOCK)["stdout"])
     assert taken - given_up >= 0.25
 
 

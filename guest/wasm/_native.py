@@ -1,6 +1,7 @@
 """Stands in for the native helper. Its `drive` is in interpreter.mjs, and nothing here is ever a template."""
 
 import builtins
+import fcntl
 import os
 import sys
 
@@ -10,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
     from typing import NoReturn
+
+_IOCTL_AWAIT_COMPILER = 0x6875  # as in stream_calls.mjs
 
 
 def compile(source: bytes, path: str) -> "CodeType":
@@ -31,6 +34,8 @@ def settle_in() -> None:
 
 
 def say_ready(version: bytes) -> None:
+    """What start-up left for Node to compile would otherwise count as the job's CPU time."""
+    fcntl.ioctl(0, _IOCTL_AWAIT_COMPILER)
     channel.send(channel.READY, version)
 
 

@@ -1,6 +1,7 @@
 wasm_files = files(
   '_native.py',
   'clock.mjs',
+  'compiler.mjs',
   'errno.mjs',
   'grants.mjs',
   'heap.mjs',

@@ -1,5 +1,6 @@
 // System calls on open descriptors.
 
+import { awaitCompiler } from "./compiler.mjs";
 import { Errno, linuxStyle, wasiStyle } from "./errno.mjs";
 import { PAGE_BYTES } from "./heap.mjs";
 import { fs } from "./node.mjs";
@@ -10,6 +11,8 @@ const [F_DUPFD_CLOEXEC, F_UNLCK] = [1030, 2];
 const IOCTL = { FIONBIO: 0x5421, FIONCLEX: 0x5450, FIOCLEX: 0x5451 };
 // CPython is built without `setitimer`, so wasm_platform.py reaches the C library's through this request.
 const IOCTL_SET_TIMER = 0x6874;
+// _native.py makes this request before it says that it is ready.
+const IOCTL_AWAIT_COMPILER = 0x6875;
 const [MAP_PRIVATE, PROT_WRITE] = [2, 2];
 const WASI_TYPE = { FOLDER: 3, FILE: 4 };
 const MAX_VECTORS = 1024;
@@ -110,6 +113,7 @@ export class StreamCalls {
   /** @param {number} fd @param {number} request @param {number} rest */
   #ioctl(fd, request, rest) {
     if (request === IOCTL_SET_TIMER) return this.signals.swapTimer(fd, this.heap.int32(rest));
+    if (request === IOCTL_AWAIT_COMPILER) return awaitCompiler(this.signals);
     const stream = this.descriptors.get(fd);
     if (request === IOCTL.FIONBIO) {
       const wanted = this.heap.int32(this.heap.int32(rest));

@@ -127,6 +127,8 @@ static int set_command(struct view *view, const char *node, const struct options
         "--disallow-code-generation-from-strings",
         "--wasm-lazy-validation", /* a function is checked when it is first called, and most never are */
         "--v8-pool-size=1",
+        /* At the default, a start optimises dozens of functions that it barely uses, and waits for them. */
+        "--wasm-tiering-budget=200000000",
         (WASM_HOST "/main.mjs"),
     };
     AUTO_FREE char *plan = write_plan(view, options);

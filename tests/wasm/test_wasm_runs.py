@@ -173,3 +173,12 @@ def test_limits_hold_without_a_cgroup(runtime):
     with hutch.Sandbox(isolation="wasm", cgroup_parent="none", memory="64m", processes=1) as box:
         assert box.run(hog, args=["16", "0"]).status == "ok"
         assert box.run(hog, args=["256", "20"]).status == "memory_limit"
+
+
+@pytest.mark.parametrize("options", [{}, {"fresh": True}, {"cgroup_parent": "none"}], ids=str)
+def test_a_new_instance_does_not_charge_its_start_to_the_guest(runtime, options):
+    nap = "import time; time.sleep(1)"
+    with hutch.Sandbox(isolation="wasm", cpu_time=0.15, **options) as box:
+        assert box.run(nap).status == "ok"
+    with hutch.Sandbox(isolation="wasm", cpu_time=0.15, **options) as box, box.session() as session:
+        assert session.run(nap).status == "ok"

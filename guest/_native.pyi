@@ -7,11 +7,25 @@ from typing import Any, NoReturn
 def mock_fork() -> None:
     """Have the loader bind the functions that a fork needs, as each cell otherwise would."""
 
-def serve(*files: tuple[int, bool]) -> int:
-    """Be the template. Returns only in a confined cell, which keeps `files`: (descriptor, reopen it?).
+def serve(*files: tuple[int, bool]) -> int | str:
+    """Be the template. Returns only in a child, which keeps `files`: (descriptor, reopen it?).
 
-    The answer is whether a job is waiting already.
+    A confined cell is told whether a job is waiting already. A new template is given the modules to warm.
     """
+
+def hook_imports(
+    importlib: dict[str, Any], loaded: dict[str, Any], providers: dict[str, Any], adjusters: dict[str, Any]
+) -> int:
+    """Install the hook that imports.py describes. Returns 0 where there is none."""
+
+def changed_namespaces(lists: list[list[list[Any]]]) -> list[list[Any]]:
+    """Those [owner, dictionary, copy] in the lists whose dictionary no longer holds what its copy does."""
+
+def forget_pybind11() -> None:
+    """Let a pybind11 module that is loaded again register its classes again."""
+
+def fill_holes() -> None:
+    """Use up the free blocks that are scattered over the heap."""
 
 def make_private(start: int, size: int) -> int:
     """Replace a shared mapping with a private copy. Returns 0 if that failed."""
@@ -23,7 +37,6 @@ def compile(source: bytes, filename: str) -> CodeType:
     """As the built-in, which would first spend a millisecond making the `ast` types."""
 
 def say_ready(version: bytes) -> None: ...
-def job_arrives(within_ms: int) -> int: ...
 def receive_job() -> tuple[int, dict[str, list[bytes]]]:
     """The next frame's kind and fields."""
 

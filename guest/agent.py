@@ -4,10 +4,11 @@ import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
-from . import _native, channel, program, viewers
+from . import _native, channel, imports, program, viewers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, NoReturn
 
     from .program import Steps
@@ -39,29 +40,27 @@ def _live() -> "Steps[None]":
     if is_template := _is_template():
         _native.mock_fork()  # before any preload has hooks that it would run
     _get_ready(job, preloads, has_home)
-    exercises = None
     if is_template:
         from . import template
 
-        reseed, files = yield from template.prepare(job, bool(preloads))
-        exercises = sys.modules.get("_hutch.exercises")
+        reseeders: list[Callable[[], None]] = []
+        files = yield from template.prepare(job, sys.modules if preloads else None, reseeders)
         # The fork is here because any frame that a cell had to return through would cost it several pages.
-        in_demand = _native.serve(*files)
+        while isinstance(in_demand := _native.serve(*files), str):
+            files = yield from template.prepare(job, template.warm_up(in_demand.split()), reseeders)
         _native.settle_in()
-        if reseed:
+        for reseed in reseeders:
             reseed()
         if has_home:
             _furnish_home(_IMAGE_HOME, os.environ["HOME"])
         if not in_demand:
             yield from template.rehearse(job)
-        elif reseed or has_home:
+        elif reseeders or has_home:
             job.renew()
     else:
         _native.settle_in()
         job.renew()
     _native.say_ready(_VERSION)
-    if exercises and exercises.do_while_idle():
-        job.renew()
     kind, request = _native.receive_job()
     job.adopt(request)
     if kind == channel.SESSION:
@@ -83,6 +82,7 @@ def _is_template() -> bool:
 
 
 def _get_ready(job: program.Program, preloads: list[str], has_home: bool) -> None:
+    imports.install()
     viewers.install()
     if has_home:
         _furnish_home(_IMAGE_HOME, os.environ["HOME"])

@@ -2,9 +2,8 @@
 
 
 def _boot() -> None:
-    import gc
-
     del globals()["_boot"]  # what is left here is the model for a program's `__main__`
+    gc = __import__("_hutch").gc
     was_enabled = gc.isenabled()
     gc.disable()  # the agent makes no garbage as it loads
     agent = __import__("_hutch.agent").agent

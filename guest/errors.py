@@ -1,10 +1,9 @@
 """An uncaught exception: printed as Python prints it, and described for the result."""
 
-import errno
 import io
 import sys
 
-from . import channel
+from . import builtin_module, channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -100,7 +99,7 @@ def _field(name: bytes, text: str, max_chars: int) -> bytes:
 
 def _limit_met(error: BaseException) -> int | None:
     """A refusal by the kernel can come and go between two of the supervisor's looks."""
-    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+    if isinstance(error, OSError) and error.errno == builtin_module("errno").ENOSPC:
         return channel.LIMIT_DISK
     if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):
         return channel.LIMIT_PROCESSES

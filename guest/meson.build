@@ -3,6 +3,8 @@
 native_helper = shared_module(
   '_native',
   files(
+    'native/heap.c',
+    'native/imports.c',
     'native/inherit.c',
     'native/job.c',
     'native/module.c',
@@ -11,7 +13,7 @@ native_helper = shared_module(
     'native/stdout.c',
     'native/template.c',
   ),
-  files('../src/wire/record.c'),
+  files('../src/wire/record.c', '../src/wire/warm_sets.c'),
   confinement_sources,
   name_prefix: '',
   include_directories: [includes, include_directories('.')],
@@ -36,8 +38,8 @@ guest_files = files(
   'channel.py',
   'display.py',
   'errors.py',
-  'exercises.py',
   'host.py',
+  'imports.py',
   'preload.py',
   'program.py',
   'session.py',
@@ -46,11 +48,12 @@ guest_files = files(
   'viewers.py',
 )
 
+subdir('warm')
 subdir('wasm')
 
 sources += custom_target(
   'embedded',
-  input: [guest_files, wasm_files, native_helper, gvisor_statx],
+  input: [guest_files, warm_files, wasm_files, native_helper, gvisor_statx],
   output: 'embedded.c',
   command: [python, files('embed.py'), '@OUTPUT@', meson.current_source_dir(), '@INPUT@'],
 )

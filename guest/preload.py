@@ -1,14 +1,14 @@
 """Preloaded modules, and what keeps the cells that inherit them apart."""
 
-import gc
 import os
 import stat
 import sys
 
-from . import _native, channel
+from . import _native, channel, gc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _ST_RDONLY = 1
@@ -28,6 +28,7 @@ def load(names: list[str]) -> frozenset[str]:
             __import__(name)
         except Exception as error:
             _refuse(f"preload: cannot import {name}: {type(error).__name__}: {error}")
+    gc.unfreeze()  # a preload may have frozen a generator that must be found
     return frozenset(name for name in sys.modules if "." not in name) - before - set(sys.builtin_module_names)
 
 
@@ -40,15 +41,18 @@ def yield_to(folder: str, preloaded: frozenset[str]) -> None:
                 del sys.modules[loaded]
 
 
-def prepare_to_fork() -> "tuple[list[tuple[int, bool]], list[Any]]":
-    """Returns the open files, as `_native.serve` takes them, and the generators for `reseed`."""
-    threading = sys.modules.get("threading")
+def prepare_to_fork(loaded: "dict[str, Any]") -> "tuple[list[tuple[int, bool]], Callable[[], None]]":
+    """Returns the open files, as `_native.serve` takes them, and what reseeds all that is not frozen.
+
+    `loaded` is `sys.modules`, or the like for modules that are hidden.
+    """
+    threading = loaded.get("threading")
     if threading and threading.active_count() > 1:
         _refuse("preload: a module started a thread, which a fork would lose; leave it out, or set fresh")
     _unshare_memory()
-    gc.unfreeze()
     gc.collect()
-    return _open_files(), _generators()
+    generators = _generators(loaded)
+    return _open_files(), lambda: _reseed(generators, loaded)
 
 
 def _is_read_only(path: str) -> bool:
@@ -78,24 +82,24 @@ def _open_files() -> list[tuple[int, bool]]:
     ]
 
 
-def _generators() -> "list[Any]":
-    kinds = [sys.modules["random"].Random] if "random" in sys.modules else []
-    if numpy_random := sys.modules.get("numpy.random"):
+def _generators(loaded: "dict[str, Any]") -> "list[Any]":
+    kinds = [loaded["random"].Random] if "random" in loaded else []
+    if numpy_random := loaded.get("numpy.random"):
         kinds += [numpy_random.RandomState, numpy_random.Generator]
     found = [thing for thing in gc.get_objects() if issubclass(type(thing), tuple(kinds))]
     # The `random` module reseeds its own at every fork.
-    return [each for each in found if each is not getattr(sys.modules.get("random"), "_inst", None)]
+    return [each for each in found if each is not getattr(loaded.get("random"), "_inst", None)]
 
 
-def reseed(generators: "list[Any]") -> None:
+def _reseed(generators: "list[Any]", loaded: "dict[str, Any]") -> None:
     for generator in generators:
         if hasattr(generator, "seed"):
             generator.seed()
         else:
             generator.bit_generator.state = type(generator.bit_generator)().state
-    if "_ssl" in sys.modules:
-        sys.modules["_ssl"].RAND_add(os.urandom(32), 32.0)
-    if "torch" in sys.modules:
-        sys.modules["torch"].seed()
-    if "multiprocessing.process" in sys.modules:
-        sys.modules["multiprocessing.process"].current_process().authkey = os.urandom(32)
+    if "_ssl" in loaded:
+        loaded["_ssl"].RAND_add(os.urandom(32), 32.0)
+    if "torch" in loaded:
+        loaded["torch"].seed()
+    if "multiprocessing.process" in loaded:
+        loaded["multiprocessing.process"].current_process().authkey = os.urandom(32)

@@ -2,15 +2,13 @@
 
 import _signal  # type: ignore[import-not-found]
 import _thread
-import atexit
 import builtins
-import gc
 import os
 import sys
 import time
 from _frozen_importlib_external import SourceFileLoader
 
-from . import _native, channel
+from . import _native, atexit, channel, gc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

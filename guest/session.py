@@ -1,6 +1,5 @@
 """A session: snippets in one namespace, as in a notebook."""
 
-import _ast
 import _signal  # type: ignore[import-not-found]
 import _thread
 import builtins
@@ -8,14 +7,17 @@ import io
 import os
 import sys
 
-from . import channel, errors, host, program, values
+from . import builtin_module, channel, errors, host, program, values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import _ast
     from types import CodeType
     from typing import Any
 
     from .program import Steps
+else:
+    _ast = builtin_module("_ast")
 
 _SOURCES = "/tmp/snippets"
 _AWAIT = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT

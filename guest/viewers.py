@@ -3,13 +3,11 @@
 Nothing is imported for this. Each library is adjusted if and when the guest imports it.
 """
 
-import sys
-from _frozen_importlib_external import PathFinder
+from . import imports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from importlib.machinery import ModuleSpec
+    from collections.abc import Callable
     from typing import Any
 
 
@@ -52,27 +50,16 @@ def _adjust_pillow(image_show: "Any") -> None:
     image_show.register(type("HutchViewer", (image_show.Viewer,), {"show": show}), 0)
 
 
-_ADJUSTERS = {"matplotlib.pyplot": _adjust_pyplot, "PIL.ImageShow": _adjust_pillow}
+def _unless_foreign(adjust: "Callable[[Any], None]") -> "Callable[[Any], None]":
+    def adjust_if_possible(module: "Any") -> None:
+        try:  # noqa: SIM105 - contextlib is not loaded
+            adjust(module)
+        except AttributeError:
+            pass  # the guest's own module of that name
 
-
-class _Finder:
-    @staticmethod
-    def find_spec(name: str, path: "Sequence[str] | None", target: "Any" = None) -> "ModuleSpec | None":
-        if name not in _ADJUSTERS or not (spec := PathFinder.find_spec(name, path, target)):
-            return None
-        loader: Any = spec.loader
-
-        def exec_module(module: "Any") -> None:
-            del loader.exec_module
-            loader.exec_module(module)
-            try:  # noqa: SIM105 - contextlib is not loaded
-                _ADJUSTERS[name](module)
-            except AttributeError:
-                pass  # the guest's own module of that name
-
-        loader.exec_module = exec_module
-        return spec
+    return adjust_if_possible
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _Finder)
+    imports.adjusters["matplotlib.pyplot"] = _unless_foreign(_adjust_pyplot)
+    imports.adjusters["PIL.ImageShow"] = _unless_foreign(_adjust_pillow)

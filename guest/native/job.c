@@ -7,8 +7,6 @@
 #include "wire/protocol.h"
 #include "wire/record.h"
 
-#include <poll.h>
-
 PyObject *job_say_ready(PyObject *module, PyObject *version)
 {
     struct __attribute__((packed)) {
@@ -25,13 +23,6 @@ PyObject *job_say_ready(PyObject *module, PyObject *version)
     if (file_write_all(GUEST_CONTROL_FD, &frame, sizeof frame.header + frame.header.size) < 0)
         _exit(1);
     return python_none();
-}
-
-PyObject *job_arrives(PyObject *module, PyObject *within_ms)
-{
-    (void)module;
-    return Py_BuildValue(
-        "i", poll(&(struct pollfd){ GUEST_CONTROL_FD, POLLIN, 0 }, 1, (int)PyLong_AsLong(within_ms)));
 }
 
 static int add_field(PyObject *request, const struct field *field)

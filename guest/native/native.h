@@ -5,8 +5,11 @@
 
 PyObject *template_mock_fork(PyObject *module, PyObject *unused);
 PyObject *template_serve(PyObject *module, PyObject *files);
+PyObject *imports_hook(PyObject *module, PyObject *arguments);
+PyObject *imports_changed_namespaces(PyObject *module, PyObject *lists);
+PyObject *imports_forget_pybind11(PyObject *module, PyObject *unused);
+PyObject *heap_fill_holes(PyObject *module, PyObject *unused);
 PyObject *job_say_ready(PyObject *module, PyObject *version);
-PyObject *job_arrives(PyObject *module, PyObject *within_ms);
 PyObject *job_receive(PyObject *module, PyObject *unused);
 PyObject *shared_make_private(PyObject *module, PyObject *arguments);
 PyObject *stdout_attach(PyObject *module, PyObject *arguments);

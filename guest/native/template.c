@@ -1,13 +1,16 @@
 /* The template's loop. It is in C so that the heap which cells inherit stays as it is from fork to fork. */
 #include "native/native.h"
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/files.h"
 #include "base/strings.h"
 #include "jail/enter.h"
 #include "jail/layout.h"
+#include "wire/warm_sets.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 
 enum {
@@ -34,7 +37,34 @@ static void settle_in(const struct fds *kept, const bool *is_shareable)
         reopen(kept->fd[i], is_shareable[i]);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    PyOS_AfterFork_Child();
+}
+
+/* Returns true in the child. If there is none, the supervisor finds the new socket closed. */
+static bool fork_template(const struct note *note, const struct fds *given)
+{
+    /* Since the last cell was made, our children have been going to that cell's PID namespace. */
+    AUTO_CLOSE int own_pids_fd = note->terms.slotted ? -1 : open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
+    if (given->count != 1 || (!note->terms.slotted && setns(own_pids_fd, CLONE_NEWPID) < 0) || fork() != 0)
+        return false;
+    if (dup3(given->fd[0], GUEST_NOTES_FD, O_CLOEXEC) < 0)
+        _exit(1);
+    return true;
+}
+
+static PyObject *modules_of(uint32_t sets)
+{
+    AUTO_BUFFER struct buffer names = { 0 };
+    for (unsigned set = 0; set < WARM_SET_COUNT; set++)
+        if (sets & WARM_BIT(set))
+            buffer_printf(&names, "%s%s", warm_sets[set].asked_by, warm_sets[set].also);
+    return Py_BuildValue("s", buffer_text(&names));
+}
+
+static uint64_t resident_bytes(void)
+{
+    char status[4096] = "";
+    file_read_at(AT_FDCWD, "/proc/self/status", status, sizeof status);
+    return file_field(status, "VmRSS:", 0) * 1024;
 }
 
 static void read_kept(PyObject *files, struct fds *kept, bool *is_shareable)
@@ -65,7 +95,7 @@ PyObject *template_serve(PyObject *module, PyObject *files)
 {
     struct fds kept = { 0 }, given;
     bool is_shareable[KEPT_MAX] = { false };
-    struct note note = { .type = NOTE_TEMPLATE_READY };
+    struct note note = { .type = NOTE_TEMPLATE_READY, .memory_bytes = resident_bytes() };
     (void)module;
     read_kept(files, &kept, is_shareable);
     inherit_code_pages();
@@ -77,9 +107,18 @@ PyObject *template_serve(PyObject *module, PyObject *files)
     while (note_await(GUEST_NOTES_FD, children_fd, &note, &given)) {
         if (note.type == NOTE_FORK && enter_fork(GUEST_NOTES_FD, &note, &given, &kept)) {
             settle_in(&kept, is_shareable);
+            PyOS_AfterFork_Child();
             return Py_BuildValue("i", note.in_demand);
         }
+        bool is_new_template = note.type == NOTE_FORK_TEMPLATE && fork_template(&note, &given);
         fds_close(&given);
+        if (is_new_template) {
+            close(children_fd);
+            settle_in(&kept, is_shareable);
+            /* It goes on as its parent would, so that a preload's hook for children runs only in cells. */
+            PyOS_AfterFork_Parent();
+            return modules_of(note.warm_sets);
+        }
     }
     _exit(0);
 }

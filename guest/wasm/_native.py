@@ -19,6 +19,11 @@ def compile(source: bytes, path: str) -> "CodeType":
     return builtins.compile(source, path, "exec", dont_inherit=True)
 
 
+def hook_imports(*tables: object) -> int:
+    """Nothing here needs the hook: the libraries that it adjusts are native."""
+    return 0
+
+
 def attach_stdout(write: object, flush: object) -> None:
     """No memory is shared with the supervisor here, so each line is written as it ends."""
     globals().update(write=write, flush=flush)

@@ -70,6 +70,7 @@ class _Boundary(_Lifetimes, total=False):
     site_packages: bool | None
     rootfs: StrPath | None
     preload: Sequence[str] | None
+    warm: bool | None
     concurrency: int | None
     cgroup_parent: StrPath | None
     mounts: Mapping[Any, str] | Sequence[str] | None

@@ -33,10 +33,16 @@ struct flag flags_of_option(const struct option_spec *spec)
     return (struct flag){ spec->flag, letter_of(spec), spec->placeholder, spec->help };
 }
 
+/* Beside --no-warm there are --warm and --warm=false, since every option's name is also a flag. */
+static bool is_named_after_option(const char *argument, const struct option_spec *spec)
+{
+    return option_is_on_by_default(spec) && is_named(argument, spec->name, '\0');
+}
+
 static const struct option_spec *find_option(const char *argument)
 {
     for (const struct option_spec *spec = option_specs; spec->name; spec++)
-        if (is_named(argument, spec->flag, letter_of(spec)))
+        if (is_named(argument, spec->flag, letter_of(spec)) || is_named_after_option(argument, spec))
             return spec;
     return NULL;
 }
@@ -44,12 +50,17 @@ static const struct option_spec *find_option(const char *argument)
 static int take_option(struct flag_reader *reader, const struct option_spec *spec, struct error *err)
 {
     struct error cause;
-    if (take_value(reader, spec->type != OPTION_SWITCH, err) < 0)
+    bool by_name = is_named_after_option(*reader->arguments, spec);
+    bool has_value = spec->type != OPTION_SWITCH || (by_name && strchr(*reader->arguments, '='));
+    if (take_value(reader, has_value, err) < 0)
         return -1;
-    const char *value = reader->value ? reader->value : "true";
+    const char *value = has_value                                   ? reader->value
+                        : by_name || !option_is_on_by_default(spec) ? "true"
+                                                                    : "false";
     /* The table's errors start with the option's name, which here is spelled as a flag. */
     if (options_set(reader->options, spec->name, value, &cause) < 0)
-        return error_set(err, cause.kind, "--%s%s", spec->flag, cause.text + strcspn(cause.text, ":"));
+        return error_set(err, cause.kind, "--%s%s", by_name ? spec->name : spec->flag,
+                         cause.text + strcspn(cause.text, ":"));
     if (reader->given)
         record_add_text(reader->given, spec->name, value);
     return 0;
@@ -104,7 +115,7 @@ void flags_print_help(const struct flag *own, bool with_options)
         else if (option_is_limit(spec - 1) && !option_is_limit(spec))
             printf("\nSandbox:\n");
         const struct flag flag = flags_of_option(spec);
-        print_flag(&flag, spec->fallback);
+        print_flag(&flag, spec->placeholder ? spec->fallback : NULL);
     }
 }
 

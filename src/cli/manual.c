@@ -14,7 +14,7 @@ static void each_option(const struct command *command, flag_printer *print)
 {
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         const struct flag flag = flags_of_option(spec);
-        print(command, &flag, spec->fallback);
+        print(command, &flag, spec->placeholder ? spec->fallback : NULL);
     }
 }
 

@@ -56,6 +56,11 @@ struct cell {
     TAILQ_ENTRY(cell) in_pool;
 };
 
+static inline enum maker cell_maker(const struct cell *cell)
+{
+    return cell->terms.fresh ? MAKER_WARDEN : (enum maker)(MAKER_TEMPLATE + cell->terms.template);
+}
+
 struct cell *cell_new(struct pool *pool, uint32_t id, const struct cell_terms *terms);
 /* Shortens the wait for a special cell, which its job's own variables can keep from starting. */
 void cell_expect_within(struct cell *cell, uint64_t span_us);

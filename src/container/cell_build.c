@@ -207,8 +207,7 @@ static int put_guest_in(struct cell *cell, struct fds *fds, struct error *err)
         return error_errno(err, ERROR_SANDBOX, "cannot open a cell's cgroups");
     for (size_t i = 0; i < cell->cgroup_entries.count; i++)
         fds_add(fds, fd_take(&cell->cgroup_entries.fd[i]));
-    if (nursery_send(cell->pool->nursery, cell->terms.fresh ? MAKER_WARDEN : MAKER_TEMPLATE, &note, fds,
-                     err) < 0)
+    if (nursery_send(cell->pool->nursery, cell_maker(cell), &note, fds, err) < 0)
         return -1;
     if (note.in_demand && !cell->slot)
         cell->network_fd = fd_take(&fds->fd[NS_NET]);

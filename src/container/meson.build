@@ -13,6 +13,7 @@ sources += files(
   'slot_watch.c',
   'spares.c',
   'streams.c',
+  'templates.c',
   'watch.c',
   'workspace.c',
 )

@@ -15,7 +15,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-/* The template holds the preloads, and the page tables of every cell forked from it. */
+/* The templates share a cgroup. They hold their modules, and the page tables of every cell that they fork. */
 #define TEMPLATE_EXTRA_MEMORY_BYTES (UINT64_C(2) << 30)
 #define TEMPLATE_DISK_BYTES (UINT64_C(128) << 20)
 enum {
@@ -97,10 +97,18 @@ static void explain_end(struct nursery *nursery, enum maker maker, struct error 
     nursery_quote(err, &nursery->last_output);
 }
 
+static enum maker maker_on(const struct nursery *nursery, int fd)
+{
+    enum maker maker = MAKER_WARDEN;
+    while (!nursery->notes[maker] || event_get_fd(nursery->notes[maker]) != fd)
+        maker++;
+    return maker;
+}
+
 static void on_note(evutil_socket_t fd, short what, void *context)
 {
     struct nursery *nursery = context;
-    enum maker from = fd == event_get_fd(nursery->notes[MAKER_WARDEN]) ? MAKER_WARDEN : MAKER_TEMPLATE;
+    enum maker from = maker_on(nursery, fd);
     AUTO_FDS struct fds fds = { 0 };
     struct note note;
     (void)what;
@@ -112,7 +120,7 @@ static void on_note(evutil_socket_t fd, short what, void *context)
     if (note.error.kind != ERROR_OPTION && note.error.kind != ERROR_UNAVAILABLE)
         note.error.kind = ERROR_SANDBOX;
     if (got <= 0 || (note.type == NOTE_FAILED && note.cell == 0))
-        nursery->handlers->failed(nursery->context, &note.error);
+        nursery->handlers->failed(nursery->context, from, &note.error);
     else if (note.type == NOTE_WARDEN && from == MAKER_WARDEN && fds.count == 1 && nursery->warden_fd < 0)
         nursery->warden_fd = fd_take(&fds.fd[0]);
     else
@@ -197,6 +205,26 @@ int nursery_start_template(struct nursery *nursery, const struct cgroup_tree *tr
     if (tree && !(nursery->template_cgroup = cgroup_new(tree, 0, &limits, &given, err)))
         return -1;
     return nursery_send(nursery, MAKER_WARDEN, &note, &given, err);
+}
+
+int nursery_fork_template(struct nursery *nursery, uint8_t index, uint32_t warm_sets)
+{
+    const struct note note = { .type = NOTE_FORK_TEMPLATE,
+                               .terms.slotted = nursery->slotted,
+                               .warm_sets = warm_sets };
+    AUTO_FDS struct fds given = { { open_notes(nursery, MAKER_TEMPLATE + index) }, 1 };
+    struct error ignored;
+    if (fds_valid(&given) == 0 && nursery_send(nursery, MAKER_TEMPLATE, &note, &given, &ignored) == 0)
+        return 0;
+    nursery_stop_template(nursery, index);
+    return -1;
+}
+
+/* A template exits when its socket closes. */
+void nursery_stop_template(struct nursery *nursery, uint8_t index)
+{
+    watch_free(nursery->notes[MAKER_TEMPLATE + index]);
+    nursery->notes[MAKER_TEMPLATE + index] = NULL;
 }
 
 int nursery_send(struct nursery *nursery, enum maker to, const struct note *note, const struct fds *fds,

@@ -19,24 +19,25 @@ static void on_note(void *context, enum maker from, const struct note *note, str
 {
     struct pool *pool = context;
     struct cell *cell;
-    if (note->type == NOTE_TEMPLATE_READY && from == MAKER_TEMPLATE) {
-        pool->template = TEMPLATE_READY;
+    if (note->type == NOTE_TEMPLATE_READY && from != MAKER_WARDEN) {
+        templates_ready(pool, (uint8_t)(from - MAKER_TEMPLATE), note);
         event_active(pool->tender, 0, 0);
         return;
     }
     TAILQ_FOREACH (cell, &pool->cells, in_pool)
         if (note->type == NOTE_EXITED ? cell->guest_pid == note->pid : cell->id == note->cell)
             break;
-    /* The template may speak only of its own guests. */
-    if (cell && (from == MAKER_WARDEN || (!cell->terms.fresh && cell->state >= CELL_FORKING)))
+    /* A template may speak only of its own guests. */
+    if (cell && (from == MAKER_WARDEN || (from == cell_maker(cell) && cell->state >= CELL_FORKING)))
         cell_take_note(cell, note, fds);
     else if (note->type == NOTE_BUILT && from == MAKER_WARDEN && fds->count > BUILT_INIT)
         process_signal(fds->fd[BUILT_INIT], SIGKILL);
 }
 
-static void on_nursery_failed(void *pool, const struct error *err)
+static void on_nursery_failed(void *pool, enum maker maker, const struct error *err)
 {
-    pool_reset(pool, err);
+    if (maker == MAKER_WARDEN || !templates_give_up(pool, (uint8_t)(maker - MAKER_TEMPLATE)))
+        pool_reset(pool, err);
 }
 
 static int start_nursery(struct pool *pool, struct error *err)
@@ -51,7 +52,7 @@ static int brief_nursery(struct pool *pool, struct error *err)
         return -1;
     if (pool->always_fresh)
         return 0;
-    pool->template = TEMPLATE_STARTING;
+    pool->templates.all[0].state = TEMPLATE_STARTING;
     return nursery_start_template(pool->nursery, pool->cgroups, pool->options->limits.memory_bytes, err);
 }
 
@@ -61,7 +62,9 @@ static struct cell *next_to_build(const struct pool *pool)
     size_t in_the_making = 0;
     TAILQ_FOREACH (cell, &pool->cells, in_pool) {
         in_the_making += cell->state == CELL_BUILDING || cell->state == CELL_FORKING;
-        if (!next && cell->state == CELL_QUEUED && (cell->terms.fresh || pool->template == TEMPLATE_READY))
+        bool has_maker =
+            cell->terms.fresh || pool->templates.all[cell->terms.template].state == TEMPLATE_READY;
+        if (!next && cell->state == CELL_QUEUED && has_maker)
             next = cell;
     }
     return in_the_making < IN_THE_MAKING_MAX ? next : NULL;
@@ -129,12 +132,13 @@ static void end_all(struct pool *pool)
     }
     nursery_free(pool->nursery);
     pool->nursery = NULL;
-    pool->template = TEMPLATE_NONE;
+    pool->wanted.template = 0;
+    templates_reset(pool);
 }
 
 void pool_reset(struct pool *pool, const struct error *err)
 {
-    bool restart = pool->has_served && pool->template != TEMPLATE_STARTING;
+    bool restart = pool->has_served && pool->templates.all[0].state != TEMPLATE_STARTING;
     sandbox_failed(pool->sandbox, err);
     pool->has_served = false;
     end_all(pool);
@@ -182,7 +186,7 @@ int pool_open(struct pool *pool, struct error *err)
     /* A shared mapping of /dev/zero is memory that sampling cannot see. /dev/full reads the same. */
     view_add(&pool->view, "bind", "/dev/zero", pool->cgroups ? "/dev/zero" : "/dev/full");
     pool->tender = event_new(pool->events, -1, 0, on_tend, pool);
-    if (!pool->tender || spares_open(pool) < 0)
+    if (!pool->tender || templates_open(pool) < 0 || spares_open(pool) < 0)
         return error_no_memory(err);
     return brief_nursery(pool, err);
 }
@@ -197,6 +201,7 @@ void pool_close(struct pool *pool)
     if (pool->tender)
         event_free(pool->tender);
     spares_close(pool);
+    templates_close(pool);
     slots_free(pool->slots);
     cgroup_tree_free(pool->cgroups);
     view_free(&pool->view);

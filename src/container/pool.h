@@ -2,6 +2,7 @@
 #pragma once
 
 #include "container/cell.h"
+#include "container/templates.h"
 #include "engine/backend.h"
 #include "view/view.h"
 
@@ -18,11 +19,7 @@ struct pool {
     struct cgroup_tree *cgroups; /* NULL if limits are sampled */
     struct slots *slots;         /* NULL but inside gVisor */
     struct nursery *nursery;     /* NULL until it is needed, and after it fails */
-    enum {
-        TEMPLATE_NONE,
-        TEMPLATE_STARTING,
-        TEMPLATE_READY
-    } template;
+    struct templates templates;
     bool has_served; /* this nursery has, so another is worth starting unasked */
 
     TAILQ_HEAD(, cell) cells; /* oldest first */
@@ -58,3 +55,7 @@ void pool_reset(struct pool *pool, const struct error *err);
 /* For pool.c. Opening completes the plan with the guests' command, and orders the first cell. */
 int spares_open(struct pool *pool);
 void spares_close(struct pool *pool);
+
+/* For templates.c. */
+void spares_stock_template(struct pool *pool, uint8_t index);
+void spares_drop_template(struct pool *pool, uint8_t index);

@@ -165,6 +165,7 @@ static void report_snippet(struct run *run)
     job_result(run->job, &run->step.outcome);
     run->between_steps = true;
     run_pause(run, RUN_IDLE);
+    templates_start_wanted(run->pool);
 }
 
 static void take_cell(struct run *run);
@@ -342,6 +343,7 @@ static void begin_snippet(struct run *run)
         error_errno(&err, ERROR_SANDBOX, "cannot resume the session");
         run_fail(run, &err);
     } else {
+        templates_note_snippet(run->pool, run->job);
         run_begin_step(run);
     }
 }

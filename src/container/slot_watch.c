@@ -135,7 +135,7 @@ static uint64_t kernel_heap(void)
 
 void slots_note_idle(struct slots *slots)
 {
-    slots->idle_bytes = kernel_pages();
+    slots->idle_bytes = less_by(kernel_pages(), slots->template_bytes);
     slots->idle_heap_bytes = kernel_heap();
 }
 
@@ -226,7 +226,7 @@ static void weigh(struct slot *slot, uint64_t memory_bytes)
     slot->claimed_page_bytes = claim.page_bytes;
     if (claimed <= slot->peak_bytes && claimed <= memory_bytes)
         return;
-    uint64_t held = less_by(kernel_pages(), slot->slots->idle_bytes);
+    uint64_t held = less_by(kernel_pages(), slot->slots->idle_bytes + slot->slots->template_bytes);
     if (claimed > memory_bytes) {
         held = less_by(held, claims_of_others(slot));
         held += held > memory_bytes ? 0 : heap_beyond(slot, &claim, memory_bytes - held);

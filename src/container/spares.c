@@ -4,10 +4,12 @@
 #include "container/pool.h"
 
 #include <event2/event.h>
+#include <sys/param.h>
 
 /* A rush is over when no job has had to wait for this long. */
 #define CALM_US US_PER_S
 enum {
+    FIRST_SPARES = 2,
     SPARES_MAX = 16,
     SPENT_NETWORKS_MAX = 16,
 };
@@ -32,7 +34,8 @@ static bool suits(const struct cell *cell, const struct cell_terms *terms)
     bool can_pause =
         cell->terms.pausable || !cell->pool->cgroups || cgroup_tree_version(cell->pool->cgroups) == 2;
     return cell->terms.disk_bytes == terms->disk_bytes && cell->terms.processes == terms->processes &&
-           cell->terms.fresh == terms->fresh && (can_pause || !terms->pausable);
+           cell->terms.fresh == terms->fresh && cell->terms.template == terms->template &&
+           (can_pause || !terms->pausable);
 }
 
 static bool is_spare(const struct cell *cell)
@@ -93,21 +96,31 @@ static void note_shortage(struct pool *pool)
     event_add(pool->calm, &span);
 }
 
+/*
+ * Discards the ready spares beyond those wanted, and returns how many suit the latest job. Each template also
+ * keeps some of other kinds, in case jobs alternate.
+ */
+static size_t trim(struct pool *pool)
+{
+    size_t suitable = 0, others[TEMPLATES_MAX] = { 0 };
+    for (struct cell *cell = TAILQ_FIRST(&pool->cells), *next; cell; cell = next) {
+        next = TAILQ_NEXT(cell, in_pool);
+        size_t *kept = suits(cell, &pool->wanted) ? &suitable : &others[cell->terms.template];
+        if (is_spare(cell) && *kept >= pool->spares_wanted && cell->state == CELL_READY)
+            cell_discard(cell);
+        else
+            *kept += is_spare(cell);
+    }
+    return suitable;
+}
+
 static void on_calm(evutil_socket_t fd, short what, void *context)
 {
     struct pool *pool = context;
     (void)fd, (void)what;
     fds_close(&pool->spent_networks);
-    if (pool->spares_wanted <= most_spares(pool, false))
-        return;
-    size_t kept = 0;
-    pool->spares_wanted = most_spares(pool, false);
-    for (struct cell *cell = TAILQ_FIRST(&pool->cells), *next; cell; cell = next) {
-        next = TAILQ_NEXT(cell, in_pool);
-        if (is_spare(cell) && cell->state == CELL_READY && suits(cell, &pool->wanted) &&
-            ++kept > pool->spares_wanted)
-            cell_discard(cell);
-    }
+    pool->spares_wanted = MIN(pool->spares_wanted, most_spares(pool, false));
+    trim(pool);
 }
 
 /* The kernel waits as long to clear one away as many, so in a rush they gather. None is used again. */
@@ -127,6 +140,7 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
     pool->has_served |= pool->nursery != NULL;
     terms.fresh |= request->needs_fresh;
     if (!request->needs_fresh) {
+        terms.template = templates_choose(pool, job);
         pool->wanted = terms;
         TAILQ_FOREACH (each, &pool->cells, in_pool)
             if (is_spare(each) && suits(each, &terms) && (!cell || each->state > cell->state))
@@ -153,26 +167,35 @@ bool pool_is_behind(const struct pool *pool)
 
 void pool_refill(struct pool *pool)
 {
-    size_t suitable = 0, others = 0;
+    for (size_t count = trim(pool); count < pool->spares_wanted && order(pool, &pool->wanted, NULL);)
+        count++;
+    templates_start_wanted(pool);
+}
+
+void spares_stock_template(struct pool *pool, uint8_t index)
+{
+    struct cell_terms terms = pool->wanted;
+    terms.template = index;
+    for (size_t count = 0; count < FIRST_SPARES && order(pool, &terms, NULL);)
+        count++;
+}
+
+void spares_drop_template(struct pool *pool, uint8_t index)
+{
+    if (pool->wanted.template == index)
+        pool->wanted.template = 0;
     for (struct cell *cell = TAILQ_FIRST(&pool->cells), *next; cell; cell = next) {
         next = TAILQ_NEXT(cell, in_pool);
-        if (!is_spare(cell))
-            continue;
-        /* Some of another kind stay, in case jobs alternate. */
-        if (suits(cell, &pool->wanted))
-            suitable++;
-        else if (++others > pool->spares_wanted && cell->state == CELL_READY)
+        if (is_spare(cell) && cell->terms.template == index)
             cell_discard(cell);
     }
-    while (suitable < pool->spares_wanted && order(pool, &pool->wanted, NULL))
-        suitable++;
 }
 
 int spares_open(struct pool *pool)
 {
     write_command(pool, NULL, &pool->view.plan);
     pool->wanted = terms_for(pool, &pool->options->limits, false);
-    pool->spares_wanted = sandbox_is_single_use(pool->sandbox) ? 0 : 2;
+    pool->spares_wanted = sandbox_is_single_use(pool->sandbox) ? 0 : FIRST_SPARES;
     pool->calm = evtimer_new(pool->events, on_calm, pool);
     return !pool->view.plan.failed && pool->calm && order(pool, &pool->wanted, NULL) ? 0 : -1;
 }

@@ -23,6 +23,7 @@ const struct options *sandbox_options(const struct sandbox *sandbox);
 bool sandbox_is_single_use(const struct sandbox *sandbox);
 /* True if no job is running or waiting to. */
 bool sandbox_is_idle(const struct sandbox *sandbox);
+size_t sandbox_running_jobs(const struct sandbox *sandbox);
 /* The interpreter of the client, if that is a Python program; else NULL. */
 const char *sandbox_default_python(const struct sandbox *sandbox);
 /* The record that opened it. */

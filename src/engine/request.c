@@ -12,11 +12,12 @@ enum {
     TEXT_MAX_BYTES = 120 * 1024,
     TEXTS_MAX_BYTES = 1024 * 1024,
     COLLECT_MAX = 256,
+    SOURCES_SCANNED_MAX = 16,
 };
 
 struct parse {
     struct request *request;
-    size_t text_bytes, globs;
+    size_t text_bytes, globs, sources;
     bool has_module, has_main;
 };
 
@@ -44,6 +45,9 @@ static int take_file(struct parse *parse, const struct field *field, struct erro
         return error_set(err, ERROR_SANDBOX, "a file arrived damaged");
     parse->request->file_bytes += file.size;
     parse->has_main |= text_equal(file.name, PROGRAM_NAME);
+    const char *suffix = strrchr(file.name, '.');
+    if (suffix && text_equal(suffix, ".py") && ++parse->sources <= SOURCES_SCANNED_MAX)
+        import_lines_scan(file.data, file.size, &parse->request->imports);
     return check_path(file.name, err);
 }
 
@@ -127,5 +131,7 @@ int request_parse(struct request *request, const struct frame *frame, const stru
             return -1;
     if (record.size > 0)
         return error_set(err, ERROR_SANDBOX, "a request arrived damaged");
+    if (request->code.data)
+        import_lines_scan(request->code.data, request->code.size, &request->imports);
     return check_whole(&parse, err);
 }

@@ -14,6 +14,7 @@
 #pragma once
 
 #include "options/options.h"
+#include "wire/import_lines.h"
 #include "wire/protocol.h"
 
 #define REQUEST_CODE_MAX_BYTES (16 * 1024 * 1024)
@@ -26,6 +27,7 @@ struct request {
     struct field code, input;
     const char *filename; /* NULL if there is no program to write */
     uint64_t file_bytes;
+    struct import_hint imports; /* of the program and its Python files */
     bool is_call, has_tools, open_stdin, stream;
     bool needs_fresh; /* it sets a variable that only acts at start-up */
 };

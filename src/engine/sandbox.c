@@ -25,6 +25,11 @@ bool sandbox_is_idle(const struct sandbox *sandbox)
     return sandbox->slots_held == 0 && TAILQ_EMPTY(&sandbox->queue);
 }
 
+size_t sandbox_running_jobs(const struct sandbox *sandbox)
+{
+    return sandbox->slots_held;
+}
+
 const char *sandbox_default_python(const struct sandbox *sandbox)
 {
     return record_text(record_of(&sandbox->open_request), "_default_python");
@@ -106,6 +111,7 @@ static int start_backend(struct sandbox *sandbox, const struct frame *frame, str
     if (options->concurrency == 0)
         options->concurrency = process_cores();
     options->fresh |= options->explain;
+    options->warm &= !sandbox_is_single_use(sandbox);
     /* A tier's agent has no network, and tunnels its guests' connections to the proxy outside. */
     bool is_agent = record_text(record_of(&sandbox->open_request), "_agent") != NULL;
     if (options->allow_hosts.count > 0 && !is_agent &&

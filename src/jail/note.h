@@ -1,4 +1,4 @@
-/* The datagrams between the supervisor and the processes that make cells: the warden and the template. */
+/* The datagrams between the supervisor and the processes that make cells: the warden and templates. */
 #pragma once
 
 #include "base/error.h"
@@ -12,9 +12,10 @@ enum note_type {
     NOTE_START_TEMPLATE, /* descriptors: enum template_fd */
     NOTE_BUILD,          /* make a cell's namespaces and init */
     NOTE_FORK,           /* put a guest in them; descriptors: enum fork_fd */
+    NOTE_FORK_TEMPLATE,  /* to the first template: make one with `warm_sets`; descriptor: its socket */
     /* To the supervisor. */
     NOTE_WARDEN,         /* descriptor: the warden's pidfd */
-    NOTE_TEMPLATE_READY, /* the preloads are imported */
+    NOTE_TEMPLATE_READY, /* its modules are imported, and it holds `memory_bytes` */
     NOTE_BUILT,          /* descriptors: enum built_fd, then the doorway if it is networked */
     NOTE_FORKED,         /* `pid` is the sender's name for the guest of `cell` */
     NOTE_LISTENER,       /* descriptor: the seccomp listener of `cell` */
@@ -65,8 +66,9 @@ enum template_fd {
 struct cell_terms {
     uint64_t disk_bytes;
     uint32_t processes;
-    bool sampled; /* there is no cgroup */
-    bool slotted; /* inside gVisor; see jail/slotted.h. Implies `sampled` */
+    uint8_t template; /* which one forks it, unless it is `fresh` */
+    bool sampled;     /* there is no cgroup */
+    bool slotted;     /* inside gVisor; see jail/slotted.h. Implies `sampled` */
     bool explain;
     bool fresh;
     bool pausable;
@@ -81,6 +83,8 @@ struct note {
     int32_t pid;
     int32_t wait_status;
     uint64_t cpu_us;
+    uint64_t memory_bytes;
+    uint32_t warm_sets;
     struct error error; /* sent only with NOTE_FAILED */
 };
 

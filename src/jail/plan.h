@@ -10,6 +10,7 @@
  *   hide    a folder to cover with an empty one
  *   carry   a name in a writable folder that holds binds, and must show through the scratch space
  *   arg, env        the template's command
+ *   warm            a set of wire/warm_sets.h that is installed, by its number
  *   slotted, lent   for an agent inside gVisor; see container/slot.h
  *   cgroup_parent   where to clean up if the supervisor is killed
  */

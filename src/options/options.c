@@ -28,6 +28,11 @@ bool option_is_limit(const struct option_spec *spec)
     return spec->offset < sizeof(struct limits);
 }
 
+bool option_is_on_by_default(const struct option_spec *spec)
+{
+    return spec->type == OPTION_SWITCH && spec->fallback;
+}
+
 static int set_number(void *base, const struct option_spec *spec, const char *text, struct error *err)
 {
     uint64_t value, floor = 1, ceiling = 0;
@@ -132,8 +137,8 @@ static void save_one(const void *base, const struct option_spec *spec, struct bu
         if (*(char *const *)value)
             record_add_text(record, spec->name, *(char *const *)value);
     } else if (spec->type == OPTION_SWITCH) {
-        if (*(const bool *)value)
-            record_add_text(record, spec->name, "true");
+        if (*(const bool *)value != option_is_on_by_default(spec))
+            record_add_text(record, spec->name, *(const bool *)value ? "true" : "false");
     } else if (*(const uint64_t *)value) {
         quantity_format(spec->type, *(const uint64_t *)value, text);
         record_add_text(record, spec->name, text);

@@ -39,6 +39,7 @@ struct options {
     uint64_t network_bytes;
     uint64_t concurrency; /* 0: the usable cores */
     bool site_packages;
+    bool warm;
     bool fresh;
     bool explain;
     bool emulate;
@@ -73,6 +74,8 @@ extern const struct option_spec option_specs[];
 const struct option_spec *option_find(const char *name);
 /* Whether it is one of struct limits, which a run may set for itself. */
 bool option_is_limit(const struct option_spec *spec);
+/* The flag of such a switch turns it off. */
+bool option_is_on_by_default(const struct option_spec *spec);
 
 void options_init(struct options *options);
 void options_free(struct options *options);

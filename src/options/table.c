@@ -75,6 +75,8 @@ const struct option_spec option_specs[] = {
       "an unpacked root file system in place of the host's system folders", NULL },
     { "preload", "preload", "MODULE", OPTION_LIST, AT(preload), NULL, NULL, NULL,
       "a module imported once, before any run", module_fault },
+    { "warm", "no-warm", NULL, OPTION_SWITCH, AT(warm), "true", NULL, NULL,
+      "do not keep common modules imported ahead of the runs that want them", NULL },
     { "mounts", "mount", "HOST:GUEST", OPTION_LIST, AT(mounts), NULL, NULL, NULL,
       "show a host path in the guest, read-only", mount_fault },
     { "allow_hosts", "allow-host", "HOST", OPTION_LIST, AT(allow_hosts), NULL, NULL, NULL,

@@ -5,6 +5,7 @@
 #include "base/watch.h"
 #include "container/nursery.h"
 #include "tiers/relay_parts.h"
+#include "wire/warm_sets.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
@@ -15,6 +16,8 @@
 
 #define LEAN_TEMPLATE_BYTES (UINT64_C(128) << 20)
 #define PRELOADED_TEMPLATE_BYTES (UINT64_C(1) << 30)
+#define WARM_LIBRARY_BYTES (UINT64_C(96) << 20)
+#define WARM_PACKAGES_BYTES (UINT64_C(1) << 30)
 #define TICK_US (100 * US_PER_MS)
 #define EXTRA_KERNEL_IDLE_US (60 * US_PER_S)
 enum {
@@ -253,8 +256,10 @@ void kernel_free(struct kernel *kernel)
 static uint64_t memory_for(const struct kernel *kernel)
 {
     uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint32_t sets = view_warm_sets(&kernel->relay->view);
     uint64_t template_bytes =
-        relay_has_preloads(kernel->relay) ? PRELOADED_TEMPLATE_BYTES : LEAN_TEMPLATE_BYTES;
+        (relay_has_preloads(kernel->relay) ? PRELOADED_TEMPLATE_BYTES : LEAN_TEMPLATE_BYTES) +
+        (sets & ~WARM_STANDARD_LIBRARY ? WARM_PACKAGES_BYTES : 0) + (sets ? WARM_LIBRARY_BYTES : 0);
     return MIN(kernel->room.memory_bytes + template_bytes, host_bytes);
 }
 

@@ -4,6 +4,7 @@
 #include "view/embedded.h"
 #include "view/rootfs.h"
 #include "view/view.h"
+#include "wire/warm_sets.h"
 
 #define VENV_PYTHON GUEST_PREFIX "/bin/python"
 
@@ -67,8 +68,8 @@ static void make_venv(struct view *view, const char *packages, bool sees_base)
     view_bind(view, packages, target);
 }
 
-/* Returns true if the packages need the made-up virtual environment. */
-static bool add_packages(struct view *view, bool site_packages)
+/* Returns true if the packages need the made-up virtual environment. Adds their host folders to `folders`. */
+static bool add_packages(struct view *view, bool site_packages, struct strings *folders)
 {
     const struct interpreter *python = &view->interpreter;
     AUTO_STRINGS struct strings base = { 0 };
@@ -76,24 +77,55 @@ static bool add_packages(struct view *view, bool site_packages)
     bool sees_base = site_packages && (!*python->venv_packages || python->venv_sees_base);
     if (sees_base)
         find_base_packages(view, &base);
-    for (size_t i = 0; i < base.count; i++)
+    for (size_t i = 0; i < base.count; i++) {
         view_show(view, base.items[i]);
+        strings_addf(folders, "%s%s", view->root, base.items[i]);
+    }
     hide_packages(view, &base);
     if (view->image)
         text_format(source, sizeof source, "%s/site-packages", view->image->folder);
     else if (site_packages && *python->venv_packages &&
              rootfs_resolve(view->root, python->venv_packages, real) == 0)
         text_format(source, sizeof source, "%s%s", view->root, real);
-    if (*source)
-        make_venv(view, source, sees_base);
-    return *source;
+    if (!*source)
+        return false;
+    make_venv(view, source, sees_base);
+    strings_add(folders, source);
+    return true;
 }
 
-static void add_agent(struct view *view, bool with_wasm)
+static bool is_installed(const char *package, const struct strings *folders)
+{
+    char path[PATH_MAX];
+    for (size_t i = 0; i < folders->count; i++)
+        if (text_format(path, sizeof path, "%s/%s", folders->items[i], package) == 0 &&
+            access(path, F_OK) == 0)
+            return true;
+    return false;
+}
+
+static void add_warm_sets(struct view *view, const struct strings *folders)
+{
+    for (unsigned set = 0; set < WARM_SET_COUNT; set++)
+        if (!warm_sets[set].package || is_installed(warm_sets[set].package, folders))
+            record_add(&view->plan, "warm", &(uint8_t){ (uint8_t)set }, 1);
+}
+
+uint32_t view_warm_sets(const struct view *view)
+{
+    struct record plan = record_of(&view->plan);
+    uint32_t sets = 0;
+    for (struct field field; record_find(&plan, "warm", &field);)
+        sets |= WARM_BIT((uint8_t)field.data[0] % WARM_SET_COUNT);
+    return sets;
+}
+
+static void add_agent(struct view *view, bool with_wasm, bool with_warm)
 {
     char path[PATH_MAX];
     for (const struct embedded_file *file = embedded_files; file->path; file++) {
-        if (!with_wasm && text_starts(file->path, "_hutch/wasm/"))
+        if ((!with_wasm && text_starts(file->path, "_hutch/wasm/")) ||
+            (!with_warm && text_starts(file->path, "_hutch/warm/")))
             continue;
         text_format(path, sizeof path, GUEST_AGENT "/%s", file->path);
         record_add_pair(&view->plan, "file", path, file->data, file->size);
@@ -105,12 +137,17 @@ static void add_agent(struct view *view, bool with_wasm)
 
 void view_add_python(struct view *view, const struct options *options)
 {
+    AUTO_STRINGS struct strings folders = { 0 };
+    bool is_wasm = text_equal(options->isolation, "wasm");
+    bool is_warm = options->warm && !options->fresh && !is_wasm;
     show_installation(view);
     make_sitecustomize(view);
-    bool in_venv = add_packages(view, options->site_packages);
+    bool in_venv = add_packages(view, options->site_packages, &folders);
+    if (is_warm)
+        add_warm_sets(view, &folders);
     view_add(view, "link", VENV_PYTHON, view->interpreter.executable);
     view_add(view, "link", VENV_PYTHON "3", view->interpreter.executable);
-    add_agent(view, text_equal(options->isolation, "wasm"));
+    add_agent(view, is_wasm, is_warm);
     strings_add(&view->command, in_venv ? VENV_PYTHON : view->interpreter.executable);
     strings_add(&view->command, GUEST_AGENT "/boot.py");
     if (view->image)

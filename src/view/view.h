@@ -35,6 +35,9 @@ void view_free(struct view *view);
 void view_save(const struct view *view, struct buffer *record);
 bool view_load(struct view *view, struct record record);
 
+/* The mask of wire/warm_sets.h that its templates may load. */
+uint32_t view_warm_sets(const struct view *view);
+
 /* A guest's variables: our defaults for a share of `cpus_milli`, then the Sandbox's own. */
 void view_variables(const struct options *options, uint64_t cpus_milli, struct strings *variables);
 

@@ -17,7 +17,7 @@ def _keywords(given: str) -> dict[str, Any]:
         if kind == "list":
             options.setdefault(name, []).append(value)
         else:
-            options[name] = True if kind == "switch" else value
+            options[name] = value == "true" if kind == "switch" else value
     if "env" in options:
         options["env"] = dict(variable.split("=", 1) for variable in options["env"])
     return options

@@ -1,0 +1,112 @@
+/* The hook on imports that guest/imports.py describes, and what warm imports need done in C. */
+#include "native/native.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+/* There is one import system. */
+static struct {
+    PyObject *original, *loaded, *providers, *adjusters;
+} hook;
+
+static bool is_none(PyObject *object)
+{
+    PyObject *none = python_none();
+    Py_DecRef(none);
+    return object == none;
+}
+
+static PyObject *find_and_load(PyObject *unused, PyObject *arguments)
+{
+    (void)unused;
+    PyObject *name = PyTuple_GetItem(arguments, 0);
+    if (!name)
+        return NULL;
+    bool is_new = !PyDict_GetItem(hook.loaded, name);
+    PyObject *provider = is_new ? PyDict_GetItem(hook.providers, name) : NULL;
+    if (provider) {
+        PyObject *provided = PyObject_CallFunctionObjArgs(provider, name, NULL);
+        if (!provided || !is_none(provided))
+            return provided;
+        Py_DecRef(provided);
+    }
+    PyObject *module = PyObject_CallObject(hook.original, arguments);
+    PyObject *adjuster = module && is_new ? PyDict_GetItem(hook.adjusters, name) : NULL;
+    if (!adjuster)
+        return module;
+    PyObject *adjusted = PyObject_CallFunctionObjArgs(adjuster, module, NULL);
+    if (!adjusted)
+        Py_DecRef(module);
+    Py_DecRef(adjusted);
+    return adjusted ? module : NULL;
+}
+
+PyObject *imports_hook(PyObject *module, PyObject *arguments)
+{
+    static const struct python_method method = { "_find_and_load", find_and_load, METH_VARARGS, NULL };
+    PyObject *importlib;
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "OOOO", &importlib, &hook.loaded, &hook.providers, &hook.adjusters))
+        return NULL;
+    Py_IncRef(arguments);
+    hook.original = PyDict_GetItemString(importlib, method.name);
+    Py_IncRef(hook.original);
+    PyObject *function = PyCMethod_New(&method, NULL, NULL, NULL);
+    int set = function ? PyDict_SetItemString(importlib, method.name, function) : -1;
+    Py_DecRef(function);
+    return set < 0 ? NULL : Py_BuildValue("i", 1);
+}
+
+/* It compares addresses and takes no reference, so a cell copies none of the pages that it reads. */
+static bool is_same(PyObject *dictionary, PyObject *copy)
+{
+    PyObject *keys[2], *values[2];
+    ssize_t at[2] = { 0, 0 };
+    if (PyDict_Size(dictionary) != PyDict_Size(copy))
+        return false;
+    while (PyDict_Next(dictionary, &at[0], &keys[0], &values[0]) &&
+           PyDict_Next(copy, &at[1], &keys[1], &values[1]))
+        if (keys[0] != keys[1] || values[0] != values[1])
+            return false;
+    return true;
+}
+
+PyObject *imports_changed_namespaces(PyObject *module, PyObject *lists)
+{
+    (void)module;
+    PyObject *changed = PyList_New(0);
+    for (ssize_t i = 0; changed && i < PyList_Size(lists); i++) {
+        PyObject *list = PyList_GetItem(lists, i);
+        for (ssize_t j = 0; j < PyList_Size(list); j++) {
+            PyObject *watched = PyList_GetItem(list, j);
+            if (!is_same(PyList_GetItem(watched, 1), PyList_GetItem(watched, 2)) &&
+                PyList_Append(changed, watched) < 0) {
+                Py_DecRef(changed);
+                return NULL;
+            }
+        }
+    }
+    return changed;
+}
+
+static void remove_pybind11_entries(PyObject *dictionary)
+{
+    static const char prefix[] = "__pybind11_internals";
+    PyObject *key;
+    for (ssize_t at = 0; dictionary && PyDict_Next(dictionary, &at, &key, NULL);) {
+        const char *text = PyUnicode_AsUTF8AndSize(key, NULL);
+        if (text && strncmp(text, prefix, strlen(prefix)) == 0) {
+            Py_IncRef(PyDict_GetItem(dictionary, key)); /* the modules that are loaded still use it */
+            at = PyDict_DelItem(dictionary, key) == 0 ? 0 : at;
+        }
+        PyErr_Clear();
+    }
+}
+
+PyObject *imports_forget_pybind11(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    remove_pybind11_entries(PyInterpreterState_GetDict(PyInterpreterState_Get()));
+    remove_pybind11_entries(PyEval_GetBuiltins()); /* where older versions keep it */
+    return python_none();
+}

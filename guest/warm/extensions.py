@@ -1,0 +1,81 @@
+"""Real imports of native modules that the template has loaded already.
+
+A process loads a shared library once, and the library's variables keep pointing at the warm modules. NumPy
+refuses a second import outright. So a real import is given a copy of the file, which has variables of its own.
+"""
+
+import _imp
+import os
+import sys
+
+from .. import _native
+from . import graph
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Where one of these is part of the interpreter it cannot be copied, and before 3.13 it cannot be set up
+# twice. The module that it speeds up then uses its Python version, as on a build without it.
+_ACCELERATORS = ("_asyncio", "_decimal", "_elementtree", "_pickle", "_zoneinfo")
+
+_create_dynamic = _imp.create_dynamic
+_loaded: dict[str, graph.Module] = {}
+_copies: dict[str, str] = {}
+
+
+def install() -> None:
+    for module in graph.modules.values():
+        if module.is_native and module.state != graph.VISIBLE and hasattr(module.module, "__file__"):
+            _loaded[module.module.__file__] = module
+    vars(_imp)["create_dynamic"] = _create
+    for watched in graph.modules["_imp"].namespaces:
+        watched[2] = watched[1].copy()
+
+
+def check_reloadable(module: graph.Module) -> None:
+    name = module.name
+    is_stale = module.state == graph.REFUSED and name in _ACCELERATORS and name in sys.builtin_module_names
+    if is_stale and sys.version_info < (3, 13):
+        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+def _create(spec: "Any", *file: "Any") -> "Any":
+    path = spec.origin
+    if path not in _loaded or _loaded[path].state == graph.VISIBLE:
+        return _create_dynamic(spec, *file)
+    if not _copies:
+        _native.forget_pybind11()
+    copy_fd = None
+    try:
+        if path not in _copies:
+            copy_fd = _copy(path)
+            # The loader knows a library by its name, and descriptors' numbers come round again.
+            _copies[path] = f"/proc/self/fd/{'./' * len(_copies)}{copy_fd}"
+        spec.origin = _copies[path]
+        module = _create_dynamic(spec, *file)
+    finally:
+        spec.origin = path
+        if copy_fd is not None:
+            os.close(copy_fd)
+    module.__file__ = path
+    return module
+
+
+def _copy(path: str) -> int:
+    try:
+        fd = os.memfd_create("extension")
+    except (AttributeError, OSError):  # refused where memory is limited by sampling
+        name = f"/dev/shm/.extension-{os.urandom(8).hex()}"
+        fd = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o700)
+        os.unlink(name)
+    try:
+        with _open(path, "rb") as source, _open(fd, "wb", closefd=False) as target:
+            target.write(source.read())
+    except OSError:
+        os.close(fd)
+        raise
+    return fd
+
+
+_open = open  # the program may have replaced it, which may be why this import is a real one

@@ -1,0 +1,89 @@
+"""What the recorder cannot see for itself about particular modules."""
+
+import os
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+# Any module may reach these as it loads, through the functions of others.
+USED_WITHOUT_IMPORT = ("builtins", "sys", "os", "posixpath", "time", "io", "codecs", "_frozen_importlib")
+
+# Native code reads variables with these prefixes through the C library, unseen.
+NATIVE_VARIABLES = ("NPY_", "NUMPY_", "OMP_", "KMP_", "OPENBLAS_", "MKL_", "SCIPY_", "ARROW_", "OPENSSL_")
+
+# Dictionaries and lists that other modules add to as they load.
+REGISTRIES: "dict[str, Callable[[Any], list[Any]]]" = {
+    "sys": lambda module: [module.meta_path, module.path_hooks],
+    "copyreg": lambda module: [module.dispatch_table],
+    "threading": lambda module: [module._threading_atexits],
+    "matplotlib.cm": lambda module: [module._colormaps._cmaps],
+    "PIL.Image": lambda module: [
+        getattr(module, name) for name in ("ID", "OPEN", "MIME", "SAVE", "SAVE_ALL", "EXTENSION")
+    ],
+}
+
+
+def _lacks(*paths: str) -> "Callable[[], bool]":
+    return lambda: not any(os.path.lexists(os.path.expanduser(path)) for path in paths)
+
+
+def _has_default_style() -> bool:
+    matplotlib = sys.modules.get("matplotlib")
+    if matplotlib is None:
+        return True
+    now, first = (dict(dict.items(settings)) for settings in (matplotlib.rcParams, matplotlib.rcParamsOrig))
+    return all(value == first.get(key) for key, value in now.items() if not key.startswith("backend"))
+
+
+# What must hold for a module to be handed over, where it reads files or settings as it loads.
+CONDITIONS: "dict[str, Callable[[], bool]]" = {
+    "matplotlib": _lacks("matplotlibrc", "~/.config/matplotlib/matplotlibrc"),
+    "matplotlib.style": _lacks("~/.config/matplotlib/stylelib"),
+    "matplotlib.font_manager": _lacks("~/.fonts", "~/.local/share/fonts"),
+    "seaborn": _has_default_style,
+}
+
+
+def _restart_clock(logging: "Any") -> None:
+    logging._startTime = time.time() if isinstance(logging._startTime, float) else time.time_ns()
+
+
+def _number_threads_from_one(threading: "Any") -> None:
+    """matplotlib uses up a number as it lists the fonts."""
+    threading._counter = threading._count(1).__next__
+
+
+def _note_folder(process: "Any") -> None:
+    try:
+        process.ORIGINAL_DIR = os.getcwd()
+    except OSError:
+        process.ORIGINAL_DIR = None
+
+
+def _alias_main(multiprocessing: "Any") -> None:
+    if "__main__" in sys.modules:
+        sys.modules["__mp_main__"] = sys.modules["__main__"]
+
+
+def _make_folders(matplotlib: "Any") -> None:
+    for folder in (matplotlib.get_configdir(), matplotlib.get_cachedir()):
+        try:  # noqa: SIM105 - contextlib is not loaded
+            os.makedirs(folder, exist_ok=True)
+        except OSError:
+            pass  # the disk is full
+
+
+# Called as a module is handed over, for what it took from the moment or the place of its import.
+REFRESHERS: "dict[str, Callable[[Any], None]]" = {
+    "logging": _restart_clock,
+    "threading": _number_threads_from_one,
+    "multiprocessing.process": _note_folder,
+    "multiprocessing": _alias_main,
+    "matplotlib": _make_folders,
+}
+# The globals that those set.
+REFRESHED = frozenset(("_startTime", "_counter", "ORIGINAL_DIR"))

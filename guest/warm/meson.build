@@ -1,0 +1,10 @@
+warm_files = files(
+  '__init__.py',
+  'checks.py',
+  'extensions.py',
+  'graph.py',
+  'handover.py',
+  'libraries.py',
+  'recorder.py',
+  'spies.py',
+)

@@ -1,0 +1,25 @@
+"""Gets a Sandbox's templates started, and asks a guest which one it came from."""
+
+import json
+
+from . import wait_until
+
+# The agent's record of the modules that its template loaded: {} in the bare template.
+RECORD = "getattr(getattr(getattr(__import__('_hutch'), 'warm', 0), 'graph', 0), 'modules', {})"
+START_MAX_S = 600
+
+
+def hint(*names):
+    """Text that makes the supervisor choose a template with these modules, and imports nothing."""
+    return "".join(f"if 0: import {name}\n" for name in names)
+
+
+def held(box, *names, **options):
+    """The modules in the template that serves a program which imports `names`."""
+    result = box.run(f"{hint(*names)}print(str(list({RECORD})).replace(chr(39), chr(34)))", **options)
+    assert result.ok, result
+    return set(json.loads(result.stdout))
+
+
+def warm_up(box, *names, **options):
+    return wait_until(lambda: (found := held(box, *names, **options)) >= {*names} and found, START_MAX_S)

@@ -1,0 +1,85 @@
+"""Runs one program under plain Python and in a warm Sandbox, and compares all that can be seen of both."""
+
+import difflib
+import itertools
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support.templates import RECORD, hint, warm_up
+
+# It follows each program. Imports change these, and a program can read them.
+STATE = """
+import sys
+_loaded = [name for name in sys.modules if name not in _at_start]
+print("modules", _loaded)
+for _name, _module in sorted(sys.modules.items()):
+    if type(_module) is type(sys) and (_name in _loaded or _name in ("os", "collections", "importlib")):
+        _own = vars(_module)
+        print(_name, _own.get("__file__"), sorted(set(_own) - {"__warningregistry__"}))
+print("finders", [getattr(each, "__name__", type(each)) for each in sys.meta_path], len(sys.path_hooks))
+print("environment", sorted(_os.environ.items() ^ _environment.items()))
+print("filters", getattr(sys.modules.get("warnings"), "filters", None))
+if hasattr(sys.modules.get("logging"), "root"):
+    print("loggers", sorted(sys.modules["logging"].root.manager.loggerDict))
+if hasattr(sys.modules.get("copyreg"), "dispatch_table"):
+    print("reducers", sorted(map(repr, sys.modules["copyreg"].dispatch_table)))
+"""
+START = "import sys, os as _os; _at_start, _environment = set(sys.modules), dict(_os.environ)\n"
+# For the guest alone. It notes how many modules were handed over, and how many were left to a real import.
+TALLY = f"""
+if "/workspace" in __file__:
+    _states = [each.state for name, each in {RECORD}.items() if name not in _at_start]
+    _os.write(_os.open("/workspace/tally", _os.O_CREAT | _os.O_WRONLY), b"%d %d" % (_states.count(1), _states.count(2)))
+"""
+
+
+class Twins:
+    def __init__(self, box, python, *names):
+        """`box` runs `python`. Programs are served by a template that holds `names`."""
+        self.box, self.python, self.names = box, python, names
+        self.modules = warm_up(box, *names)
+        self.handed_over = self.refused = 0
+        self._home = tempfile.TemporaryDirectory()
+        self._environment = dict(line.split("=", 1) for line in box.run(ENVIRONMENT).stdout.splitlines())
+
+    def compare(self, code, files=None, env=None, state=STATE):
+        """Fails if the two runs differ. Returns what the program printed."""
+        program = f"{START}{hint(*self.names)}try:\n{_indent(code)}\nfinally:{_indent(TALLY + state)}"
+        warm_up(self.box, *self.names)
+        result = self.box.run(program, files=files or {}, env=env or {}, timeout=300)
+        plain = self._run_plain({"main.py": program, **(files or {})}, env or {})
+        difference = _difference(plain.stderr + plain.stdout, result.stderr + result.stdout)
+        assert not difference, f"{code}\n{files}\n{difference}"
+        assert result.exit_code == plain.returncode, result
+        self.handed_over, self.refused = map(int, result.files["tally"].split())
+        return result.stdout.partition("modules [")[0]
+
+    def _run_plain(self, files, env):
+        with tempfile.TemporaryDirectory() as folder:
+            for name, text in files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_text(text)
+            env = {**self._environment, "HOME": self._home.name, **env}
+            done = subprocess.run(
+                [self.python, "main.py"], cwd=folder, env=env, input="", capture_output=True, text=True
+            )
+        done.stdout, done.stderr = (text.replace(folder, "/workspace") for text in (done.stdout, done.stderr))
+        return done
+
+
+ENVIRONMENT = "import os\nfor pair in os.environ.items(): print(*pair, sep='=')"
+BARE_PYTHON = os.path.realpath(sys.executable)
+
+
+def _indent(code):
+    return "".join(f" {line}\n" for line in code.splitlines())
+
+
+def _difference(*texts):
+    plain, warm = (re.sub(r"0x[0-9a-f]{6,}", "0x", text).replace(", ", ",\n").splitlines() for text in texts)
+    changes = () if plain == warm else difflib.unified_diff(plain, warm, "plain", "warm", lineterm="", n=1)
+    return "\n".join(itertools.islice(changes, 60))

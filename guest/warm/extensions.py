@@ -28,6 +28,10 @@ def install() -> None:
     for module in graph.modules.values():
         if module.is_native and module.state != graph.VISIBLE and hasattr(module.module, "__file__"):
             _loaded[module.module.__file__] = module
+    # The interpreter leaves a frame with these names out of tracebacks and warnings.
+    _create.__code__ = _create.__code__.replace(
+        co_filename="<frozen importlib._bootstrap>", co_name="_call_with_frames_removed"
+    )
     vars(_imp)["create_dynamic"] = _create
     for watched in graph.modules["_imp"].namespaces:
         watched[2] = watched[1].copy()

@@ -52,9 +52,9 @@ def _restart_clock(logging: "Any") -> None:
     logging._startTime = time.time() if isinstance(logging._startTime, float) else time.time_ns()
 
 
-def _number_threads_from_one(threading: "Any") -> None:
-    """matplotlib uses up a number as it lists the fonts."""
-    threading._counter = threading._count(1).__next__
+def _renew_threads(threading: "Any") -> None:
+    threading._main_thread._set_native_id()
+    threading._counter = threading._count(1).__next__  # matplotlib uses up a number as it lists the fonts
 
 
 def _note_folder(process: "Any") -> None:
@@ -80,7 +80,7 @@ def _make_folders(matplotlib: "Any") -> None:
 # Called as a module is handed over, for what it took from the moment or the place of its import.
 REFRESHERS: "dict[str, Callable[[Any], None]]" = {
     "logging": _restart_clock,
-    "threading": _number_threads_from_one,
+    "threading": _renew_threads,
     "multiprocessing.process": _note_folder,
     "multiprocessing": _alias_main,
     "matplotlib": _make_folders,

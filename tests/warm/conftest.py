@@ -3,14 +3,14 @@ import sys
 import pytest
 
 import hutch
-from warm.twins import BARE_PYTHON, Twins
+from warm.twins import Twins, without_packages
 
 
 @pytest.fixture(scope="package")
-def standard():
+def standard(tmp_path_factory):
     """With the whole of the standard library's list warm."""
     with hutch.Sandbox() as box:
-        yield Twins(box, BARE_PYTHON, "asyncio")
+        yield Twins(box, without_packages(sys.executable, tmp_path_factory.mktemp("plain")), "asyncio")
 
 
 @pytest.fixture(scope="package")

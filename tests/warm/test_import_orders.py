@@ -1,12 +1,8 @@
 """Seeded programs that import in any order, beside files that shadow modules, must not notice a template."""
 
 import random
-import sys
 
 import pytest
-
-import hutch
-from warm.twins import BARE_PYTHON, Twins
 
 # Not warm, and they import warm modules.
 COLD = ["email.message", "http.client", "xml.dom.minidom", "configparser", "tarfile", "shlex", "doctest"]

@@ -2,13 +2,13 @@
 
 import pytest
 
-# Each is (code, files).
 HANDED_OVER = {
     "a submodule is absent until it is imported": (
         "import urllib, importlib, concurrent, unittest\n"
         "print(hasattr(urllib, 'parse'), hasattr(importlib, 'util'), hasattr(concurrent, 'futures'))\n"
         "print(hasattr(unittest, 'mock'))\nimport unittest.mock\nprint(hasattr(unittest, 'mock'))"
     ),
+    "the order of sys.modules": "import dataclasses, json\nprint(list(sys.modules)[len(_at_start) :])",
     "a traceback through a warm module": "import json\njson.loads('{')",
     "a name that is missing": "from collections import nothing",
     "a submodule that is missing": "import json.nothing",

@@ -2,10 +2,8 @@
 
 import difflib
 import itertools
-import os
 import re
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,12 +12,12 @@ from support.templates import RECORD, hint, warm_up
 # It follows each program. Imports change these, and a program can read them.
 STATE = """
 import sys
-_loaded = [name for name in sys.modules if name not in _at_start]
+_loaded = sorted(set(sys.modules) - _at_start)
 print("modules", _loaded)
 for _name, _module in sorted(sys.modules.items()):
     if type(_module) is type(sys) and (_name in _loaded or _name in ("os", "collections", "importlib")):
-        _own = vars(_module)
-        print(_name, _own.get("__file__"), sorted(set(_own) - {"__warningregistry__"}))
+        _own = [key for key, value in vars(_module).items() if key[0] != "_" or type(value) is type(sys)]
+        print(_name, vars(_module).get("__file__"), sorted(_own))
 print("finders", [getattr(each, "__name__", type(each)) for each in sys.meta_path], len(sys.path_hooks))
 print("environment", sorted(_os.environ.items() ^ _environment.items()))
 print("filters", getattr(sys.modules.get("warnings"), "filters", None))
@@ -29,10 +27,11 @@ if hasattr(sys.modules.get("copyreg"), "dispatch_table"):
     print("reducers", sorted(map(repr, sys.modules["copyreg"].dispatch_table)))
 """
 START = "import sys, os as _os; _at_start, _environment = set(sys.modules), dict(_os.environ)\n"
+FIND_AGENT = f"_record = {RECORD} if '/workspace' in __file__ else {{}}\n"
 # For the guest alone. It notes how many modules were handed over, and how many were left to a real import.
-TALLY = f"""
+TALLY = """
 if "/workspace" in __file__:
-    _states = [each.state for name, each in {RECORD}.items() if name not in _at_start]
+    _states = [each.state for name, each in _record.items() if name not in _at_start]
     _os.write(_os.open("/workspace/tally", _os.O_CREAT | _os.O_WRONLY), b"%d %d" % (_states.count(1), _states.count(2)))
 """
 
@@ -48,7 +47,7 @@ class Twins:
 
     def compare(self, code, files=None, env=None, state=STATE):
         """Fails if the two runs differ. Returns what the program printed."""
-        program = f"{START}{hint(*self.names)}try:\n{_indent(code)}\nfinally:{_indent(TALLY + state)}"
+        program = f"{START}{hint(*self.names)}{FIND_AGENT}try:\n{_indent(code)}\nfinally:{_indent(TALLY + state)}"
         warm_up(self.box, *self.names)
         result = self.box.run(program, files=files or {}, env=env or {}, timeout=300)
         plain = self._run_plain({"main.py": program, **(files or {})}, env or {})
@@ -72,7 +71,12 @@ class Twins:
 
 
 ENVIRONMENT = "import os\nfor pair in os.environ.items(): print(*pair, sep='=')"
-BARE_PYTHON = os.path.realpath(sys.executable)
+
+
+def without_packages(python, folder):
+    """The .pth files of an interpreter's own packages import modules at start-up, which a guest's do not."""
+    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
+    return folder / "bin" / "python"
 
 
 def _indent(code):

@@ -130,7 +130,7 @@ void cell_free(struct cell *cell)
     pool_drop_network(cell->pool, cell->network_fd);
     slot_free(cell->slot);
     fds_close(&cell->cgroup_entries);
-    cgroup_free(cell->cgroup);
+    cgroup_give_back(cell->pool->cgroups, cell->cgroup);
     buffer_free(&cell->command);
     free(cell);
 }

@@ -20,7 +20,7 @@ int cell_open_cgroup(struct cell *cell, struct error *err)
         .cpus_milli = usual->cpus_milli < MILLI_PER_CPU ? 0 : capped_share(cell, usual->cpus_milli),
         .pausable = cell->terms.pausable,
     };
-    cell->cgroup = cgroup_new(cell->pool->cgroups, cell->id, &limits, &cell->cgroup_entries, err);
+    cell->cgroup = cgroup_take(cell->pool->cgroups, cell->id, &limits, &cell->cgroup_entries, err);
     return cell->cgroup ? 0 : -1;
 }
 

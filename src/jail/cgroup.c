@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #define CPU_PERIOD_US 100000 /* the kernel's default */
+#define NOT_SET UINT64_MAX   /* differs from every limit, so the next one is written */
 
 enum gauge {
     CPU_TIME,
@@ -38,7 +39,8 @@ struct cgroup {
     char name[16];
     bool made[CONTROLLER_COUNT]; /* by hierarchy */
     int gauge_fd[GAUGE_COUNT];
-    uint64_t memory_bytes, cpus_milli, peak_bytes;
+    uint64_t memory_bytes, processes, cpus_milli, peak_bytes;
+    uint64_t earlier_cpu_us; /* used by the cells that had these folders before */
     bool caps_cpu, paused, was_overfull;
 };
 
@@ -123,9 +125,11 @@ static int make_folders(struct cgroup *cgroup, bool pausable, struct fds *join)
         if (mkdirat(cgroup->tree->fd[hierarchy], cgroup->name, 0755) < 0)
             return -1;
         cgroup->made[hierarchy] = true;
-        /* Moving one thread, which v1 allows, needs none of the locking that moving a process does. */
-        fds_add(join, open_in(cgroup, hierarchy, is_v2(cgroup) ? "cgroup.procs" : "tasks", O_WRONLY));
     }
+    /* Moving one thread, which v1 allows, needs none of the locking that moving a process does. */
+    for (size_t i = 0; i < cgroup->tree->count; i++)
+        if (cgroup->made[i])
+            fds_add(join, open_in(cgroup, i, is_v2(cgroup) ? "cgroup.procs" : "tasks", O_WRONLY));
     return fds_valid(join);
 }
 
@@ -133,6 +137,8 @@ static int open_gauges(struct cgroup *cgroup)
 {
     for (size_t i = 0; i < GAUGE_COUNT; i++) {
         size_t hierarchy = cgroup->tree->of[gauges[i].controller];
+        if (cgroup->gauge_fd[i] >= 0)
+            continue;
         cgroup->gauge_fd[i] = open_in(cgroup, hierarchy, gauges[i].file[is_v2(cgroup)], O_RDONLY);
         if (cgroup->gauge_fd[i] < 0 && i == PEAK_MEMORY) /* memory.peak came with Linux 5.19 */
             cgroup->gauge_fd[i] = open_in(cgroup, hierarchy, "memory.current", O_RDONLY);
@@ -147,9 +153,11 @@ static int set_up(struct cgroup *cgroup, const struct cgroup_limits *limits, str
 {
     if (make_folders(cgroup, limits->pausable, join) < 0 || open_gauges(cgroup) < 0)
         return error_errno(err, ERROR_SANDBOX, "cannot make a cell's cgroup");
-    if (put_number(cgroup, PIDS, "pids.max", limits->processes) < 0 ||
+    if ((limits->processes != cgroup->processes &&
+         put_number(cgroup, PIDS, "pids.max", limits->processes) < 0) ||
         (is_v2(cgroup) && put(cgroup, MEMORY, "memory.swap.max", "0") < 0 && errno != ENOENT))
         return error_errno(err, ERROR_UNAVAILABLE, "cannot limit processes and swap");
+    cgroup->processes = limits->processes;
     return cgroup_update(cgroup, limits->memory_bytes, limits->cpus_milli, err);
 }
 
@@ -163,6 +171,7 @@ struct cgroup *cgroup_new(const struct cgroup_tree *tree, uint32_t id, const str
     }
     cgroup->tree = &tree->own;
     cgroup->caps_cpu = tree->caps_cpu;
+    cgroup->processes = NOT_SET;
     text_format(cgroup->name, sizeof cgroup->name, "%" PRIu32, id);
     memset(cgroup->gauge_fd, -1, sizeof cgroup->gauge_fd);
     if (set_up(cgroup, limits, join, err) == 0)
@@ -205,7 +214,7 @@ static int read_gauge(const struct cgroup *cgroup, enum gauge gauge, uint64_t *v
     if (*value == UINT64_MAX)
         return -1;
     if (gauge == CPU_TIME && !is_v2(cgroup))
-        *value /= 1000;
+        *value = *value / 1000 - cgroup->earlier_cpu_us;
     return 0;
 }
 
@@ -254,14 +263,74 @@ void cgroup_release(struct cgroup *cgroup)
         cgroup->cpus_milli = 0;
 }
 
+/* Memory stays charged after its guest has gone, so no folder that is reused may have that controller. */
+static bool can_reuse_folders(const struct hierarchies *tree)
+{
+    static const enum controller reused[] = { PIDS, CPU, CPUACCT };
+    for (size_t i = 0; i < COUNT_OF(reused); i++)
+        if (tree->of[reused[i]] == tree->of[MEMORY] || tree->of[reused[i]] == tree->of[FREEZER])
+            return false;
+    return true;
+}
+
+static int remove_folder(struct cgroup *cgroup, size_t hierarchy)
+{
+    for (size_t i = 0; i < GAUGE_COUNT; i++)
+        if (cgroup->tree->of[gauges[i].controller] == hierarchy)
+            fd_close(&cgroup->gauge_fd[i]);
+    if (cgroup->made[hierarchy] && unlinkat(cgroup->tree->fd[hierarchy], cgroup->name, AT_REMOVEDIR) < 0)
+        return -1;
+    cgroup->made[hierarchy] = false;
+    return 0;
+}
+
+/* Keeps only the pids, cpu and cpuacct folders. Fails if a later cell would not find them as good as new. */
+static int reset(struct cgroup *cgroup)
+{
+    uint64_t tasks, forks_refused, cpu_us;
+    if (read_gauge(cgroup, TASKS, &tasks) < 0 || read_gauge(cgroup, FORKS_REFUSED, &forks_refused) < 0 ||
+        read_gauge(cgroup, CPU_TIME, &cpu_us) < 0)
+        return -1;
+    /* The count of refused forks cannot be cleared. */
+    if (tasks > 0 || forks_refused > 0 || remove_folder(cgroup, cgroup->tree->of[MEMORY]) < 0 ||
+        remove_folder(cgroup, cgroup->tree->of[FREEZER]) < 0)
+        return -1;
+    cgroup->earlier_cpu_us += cpu_us;
+    cgroup->memory_bytes = cgroup->peak_bytes = 0;
+    cgroup->paused = cgroup->was_overfull = false;
+    /* The next cell must write its CPU quota even if it is the same, since that refills the current period.
+     */
+    if (cgroup->cpus_milli > 0)
+        cgroup->cpus_milli = NOT_SET;
+    return 0;
+}
+
+void cgroup_give_back(struct cgroup_tree *tree, struct cgroup *cgroup)
+{
+    if (cgroup && tree->unused_count < COUNT_OF(tree->unused) && can_reuse_folders(&tree->own) &&
+        reset(cgroup) == 0)
+        tree->unused[tree->unused_count++] = cgroup;
+    else
+        cgroup_free(cgroup);
+}
+
+struct cgroup *cgroup_take(struct cgroup_tree *tree, uint32_t id, const struct cgroup_limits *limits,
+                           struct fds *join, struct error *err)
+{
+    if (tree->unused_count == 0)
+        return cgroup_new(tree, id, limits, join, err);
+    struct cgroup *cgroup = tree->unused[--tree->unused_count];
+    if (set_up(cgroup, limits, join, err) == 0)
+        return cgroup;
+    cgroup_free(cgroup);
+    return NULL;
+}
+
 void cgroup_free(struct cgroup *cgroup)
 {
     if (!cgroup)
         return;
-    for (size_t i = 0; i < GAUGE_COUNT; i++)
-        fd_close(&cgroup->gauge_fd[i]);
     for (size_t i = 0; i < cgroup->tree->count; i++)
-        if (cgroup->made[i])
-            unlinkat(cgroup->tree->fd[i], cgroup->name, AT_REMOVEDIR);
+        remove_folder(cgroup, i);
     free(cgroup);
 }

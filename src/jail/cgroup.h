@@ -18,6 +18,9 @@ struct cgroup_limits {
 /* Beneath `parent`, or if that is NULL beneath this process's own cgroup, which under systemd may become a
  * new scope. Sweeps there first. */
 struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err);
+/* The two halves of cgroup_tree_new(). Only the first can move this process. */
+struct cgroup_tree *cgroup_tree_locate(const char *parent, struct error *err);
+int cgroup_tree_make(struct cgroup_tree *tree, struct error *err);
 int cgroup_tree_version(const struct cgroup_tree *tree);
 /* False without the cpu controller. A CPU share is then for the caller to keep. */
 bool cgroup_tree_caps_cpu(const struct cgroup_tree *tree);
@@ -38,3 +41,12 @@ int cgroup_pause(struct cgroup *cgroup, bool paused);
 void cgroup_release(struct cgroup *cgroup);
 /* Removes it, if its processes are gone. */
 void cgroup_free(struct cgroup *cgroup);
+
+/*
+ * Like cgroup_new() and cgroup_free(), but cheaper under v1, where each controller has a folder of its own.
+ * The empty pids, cpu and cpuacct folders of one cell go to a later one, and keep their name. The memory and
+ * freezer folders are always new.
+ */
+struct cgroup *cgroup_take(struct cgroup_tree *tree, uint32_t id, const struct cgroup_limits *limits,
+                           struct fds *join, struct error *err);
+void cgroup_give_back(struct cgroup_tree *tree, struct cgroup *cgroup);

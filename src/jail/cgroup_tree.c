@@ -63,7 +63,7 @@ static int make_locked(int parent_fd, const char *name)
     return -1;
 }
 
-static int make_folders(struct cgroup_tree *tree, struct error *err)
+int cgroup_tree_make(struct cgroup_tree *tree, struct error *err)
 {
     tree->own = tree->parent;
     tree->own.count = 0;
@@ -86,7 +86,7 @@ static int open_parent(struct hierarchies *found, const char *parent, struct err
     return found->version == 2 ? v2_take_charge(found, parent != NULL, err) : 0;
 }
 
-struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err)
+struct cgroup_tree *cgroup_tree_locate(const char *parent, struct error *err)
 {
     struct cgroup_tree *tree = calloc(1, sizeof *tree);
     if (!tree) {
@@ -95,7 +95,16 @@ struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err)
     }
     /* The pid alone would not be unique among PID namespaces. */
     text_format(tree->name, sizeof tree->name, TREE_PREFIX "%d-%" PRIx64, getpid(), clock_now_us());
-    if (open_parent(&tree->parent, parent, err) == 0 && make_folders(tree, err) == 0)
+    if (open_parent(&tree->parent, parent, err) == 0)
+        return tree;
+    cgroup_tree_free(tree);
+    return NULL;
+}
+
+struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err)
+{
+    struct cgroup_tree *tree = cgroup_tree_locate(parent, err);
+    if (tree && cgroup_tree_make(tree, err) == 0)
         return tree;
     cgroup_tree_free(tree);
     return NULL;
@@ -115,6 +124,8 @@ void cgroup_tree_free(struct cgroup_tree *tree)
 {
     if (!tree)
         return;
+    while (tree->unused_count > 0)
+        cgroup_free(tree->unused[--tree->unused_count]);
     for (size_t i = 0; i < tree->own.count; i++)
         remove_tree(tree->parent.fd[i], tree->name);
     hierarchies_close(&tree->own);

@@ -29,6 +29,8 @@ struct cgroup_tree {
     struct hierarchies parent, own;
     char name[48];
     bool caps_cpu;
+    struct cgroup *unused[8]; /* from cgroup_give_back() */
+    size_t unused_count;
 };
 
 /* Opens `parent`, or this process's own cgroup. */

@@ -1,4 +1,4 @@
-"""Build tool: write the guest's files as the C table of src/view/embedded.h.
+"""Build tool: write the guest's files as the C table of src/jail/embedded.h.
 
 Usage: embed.py OUTPUT SOURCE_FOLDER FILE...
 """
@@ -27,7 +27,7 @@ def entries(folder: Path, file: Path) -> Iterator[tuple[str, bytes]]:
 
 def main(output: str, folder: str, *files: str) -> None:
     root = Path(folder).resolve()
-    lines = ['#include "view/embedded.h"', "const struct embedded_file embedded_files[] = {"]
+    lines = ['#include "jail/embedded.h"', "const struct embedded_file embedded_files[] = {"]
     for file in map(Path, files):
         for path, data in entries(root, file.parent.resolve() / file.name):
             escaped = "".join(f"\\{byte:o}" for byte in data)

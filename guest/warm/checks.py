@@ -81,7 +81,8 @@ def _reads_new_variable(plan: graph.Plan) -> bool:
     names = {os.fsdecode(name) for name, _ in changes}
     is_read_natively = any(name.startswith(libraries.NATIVE_VARIABLES) for name in names)
     return any(
-        not names.isdisjoint(module.variables) or (is_read_natively and module.is_native) for module in plan.new
+        not names.isdisjoint(module.variables) or (is_read_natively and module.is_native)
+        for module in plan.new
     )
 
 
@@ -98,7 +99,11 @@ def _is_patched(plan: graph.Plan) -> bool:
 
 
 def _matters(owner: object, namespace: object, key: object, old: object, new: object) -> bool:
-    if key in _BOOKKEEPING or (owner is sys and key in _FREE_IN_SYS) or (id(namespace), id(new)) in own_values:
+    if (
+        key in _BOOKKEEPING
+        or (owner is sys and key in _FREE_IN_SYS)
+        or (id(namespace), id(new)) in own_values
+    ):
         return False
     if type(owner) is type(sys) and key in libraries.REFRESHED:
         return False

@@ -103,7 +103,9 @@ class Recorder:
         self._note_use(name)
         self._original["_lock_unlock_module"](name)
 
-    def _handle_fromlist(self, package: "Any", names: "Iterable[str]", *args: "Any", **kwargs: "Any") -> "Any":
+    def _handle_fromlist(
+        self, package: "Any", names: "Iterable[str]", *args: "Any", **kwargs: "Any"
+    ) -> "Any":
         result = self._original["_handle_fromlist"](package, names, *args, **kwargs)
         for name in (f"{package.__name__}.{each}" for each in names):
             if name in sys.modules:
@@ -203,7 +205,9 @@ class Recorder:
         if at and len(sys.modules) != len(self._known_names) - self._count_unlisted():
             self._look_at_module_names(at)
         changed = _native.changed_namespaces([module.namespaces for module in modules])
-        targets = {id(watched): module for module in modules for watched in module.namespaces} if changed else {}
+        targets = (
+            {id(watched): module for module in modules for watched in module.namespaces} if changed else {}
+        )
         for watched in changed:
             owner, namespace, copy = watched
             watched[2] = namespace.copy()

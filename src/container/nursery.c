@@ -195,8 +195,10 @@ static int open_template_streams(struct nursery *nursery, struct fds *given)
 int nursery_start_template(struct nursery *nursery, const struct cgroup_tree *tree, uint64_t memory_bytes,
                            struct error *err)
 {
-    const struct note note = { .type = NOTE_START_TEMPLATE,
-                               .terms = { .disk_bytes = TEMPLATE_DISK_BYTES, .slotted = nursery->slotted } };
+    const struct note note = {
+        .type = NOTE_START_TEMPLATE,
+        .terms = { .disk_bytes = TEMPLATE_DISK_BYTES, .sampled = !tree, .slotted = nursery->slotted }
+    };
     const struct cgroup_limits limits = { .memory_bytes = memory_bytes + TEMPLATE_EXTRA_MEMORY_BYTES,
                                           .processes = TEMPLATE_PROCESSES };
     AUTO_FDS struct fds given = { 0 };

@@ -46,10 +46,13 @@ static int start_nursery(struct pool *pool, struct error *err)
     return (pool->nursery = nursery_new(pool->events, &handlers, pool, err)) ? 0 : -1;
 }
 
-static int brief_nursery(struct pool *pool, struct error *err)
+static int send_plan(struct pool *pool, struct error *err)
 {
-    if (nursery_send_plan(pool->nursery, record_of(&pool->view.plan), !pool->always_fresh, err) < 0)
-        return -1;
+    return nursery_send_plan(pool->nursery, record_of(&pool->view.plan), !pool->always_fresh, err);
+}
+
+static int start_template(struct pool *pool, struct error *err)
+{
     if (pool->always_fresh)
         return 0;
     pool->templates.all[0].state = TEMPLATE_STARTING;
@@ -77,7 +80,7 @@ static void on_tend(evutil_socket_t fd, short what, void *context)
     struct error err;
     (void)fd, (void)what;
     if (!pool->nursery && !TAILQ_EMPTY(&pool->cells) &&
-        (start_nursery(pool, &err) < 0 || brief_nursery(pool, &err) < 0)) {
+        (start_nursery(pool, &err) < 0 || send_plan(pool, &err) < 0 || start_template(pool, &err) < 0)) {
         pool_reset(pool, &err);
         return;
     }
@@ -160,7 +163,16 @@ void pool_init(struct pool *pool, struct sandbox *sandbox, bool always_fresh)
     TAILQ_INIT(&pool->cells);
 }
 
-static int open_cgroups(struct pool *pool, struct error *err)
+/* Limits are then sampled, unless the user asked for a cgroup. `err` says why there is none. */
+static int do_without_cgroups(struct pool *pool, struct error *err)
+{
+    cgroup_tree_free(pool->cgroups);
+    pool->cgroups = NULL;
+    bool required = pool->options->cgroup_parent || strings_has(&pool->options->require, "cgroup");
+    return required ? remedy_for_cgroups(err) : 0;
+}
+
+static int locate_cgroups(struct pool *pool, struct error *err)
 {
     const char *parent = pool->options->cgroup_parent;
     if (record_text(record_of(&pool->view.plan), "slotted"))
@@ -169,26 +181,32 @@ static int open_cgroups(struct pool *pool, struct error *err)
         record_add_text(&pool->view.plan, "cgroup_parent", parent);
     if (parent && text_equal(parent, "none"))
         return 0;
-    pool->cgroups = cgroup_tree_new(parent, err);
-    if (pool->cgroups || (!parent && !strings_has(&pool->options->require, "cgroup")))
-        return 0;
-    return remedy_for_cgroups(err);
+    return (pool->cgroups = cgroup_tree_locate(parent, err)) ? 0 : do_without_cgroups(pool, err);
 }
 
-/* Cgroups come first: the supervisor may move to another, and the warden must be there too. */
+static int make_cgroups(struct pool *pool, struct error *err)
+{
+    return pool->cgroups && cgroup_tree_make(pool->cgroups, err) < 0 ? do_without_cgroups(pool, err) : 0;
+}
+
+/* Cgroups are located first: the supervisor may move to another, and the warden must be there too. */
 int pool_prepare(struct pool *pool, struct error *err)
 {
-    return open_cgroups(pool, err) < 0 ? -1 : start_nursery(pool, err);
+    return locate_cgroups(pool, err) < 0 ? -1 : start_nursery(pool, err);
 }
 
 int pool_open(struct pool *pool, struct error *err)
 {
-    /* A shared mapping of /dev/zero is memory that sampling cannot see. /dev/full reads the same. */
-    view_add(&pool->view, "bind", "/dev/zero", pool->cgroups ? "/dev/zero" : "/dev/full");
+    view_add(&pool->view, "bind", "/dev/zero", "/dev/zero");
+    if (spares_complete_plan(pool) < 0)
+        return error_no_memory(err);
+    /* The warden builds the root while we make the cgroups. */
+    if (send_plan(pool, err) < 0 || make_cgroups(pool, err) < 0)
+        return -1;
     pool->tender = event_new(pool->events, -1, 0, on_tend, pool);
     if (!pool->tender || templates_open(pool) < 0 || spares_open(pool) < 0)
         return error_no_memory(err);
-    return brief_nursery(pool, err);
+    return start_template(pool, err);
 }
 
 void pool_close(struct pool *pool)

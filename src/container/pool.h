@@ -52,7 +52,8 @@ void pool_cell_failed(struct pool *pool, const struct error *err);
 /* Ends the nursery and every cell, and tells their users. */
 void pool_reset(struct pool *pool, const struct error *err);
 
-/* For pool.c. Opening completes the plan with the guests' command, and orders the first cell. */
+/* For pool.c. The plan is completed with the guests' command; opening orders the first cell. */
+int spares_complete_plan(struct pool *pool);
 int spares_open(struct pool *pool);
 void spares_close(struct pool *pool);
 

@@ -103,10 +103,12 @@ static void note_shortage(struct pool *pool)
 static size_t trim(struct pool *pool)
 {
     size_t suitable = 0, others[TEMPLATES_MAX] = { 0 };
+    /* A single-use Sandbox wants no spares, but its first cell is for the job that is about to come. */
+    size_t most = MAX(pool->spares_wanted, 1);
     for (struct cell *cell = TAILQ_FIRST(&pool->cells), *next; cell; cell = next) {
         next = TAILQ_NEXT(cell, in_pool);
         size_t *kept = suits(cell, &pool->wanted) ? &suitable : &others[cell->terms.template];
-        if (is_spare(cell) && *kept >= pool->spares_wanted && cell->state == CELL_READY)
+        if (is_spare(cell) && *kept >= most && cell->state == CELL_READY)
             cell_discard(cell);
         else
             *kept += is_spare(cell);
@@ -191,13 +193,18 @@ void spares_drop_template(struct pool *pool, uint8_t index)
     }
 }
 
-int spares_open(struct pool *pool)
+int spares_complete_plan(struct pool *pool)
 {
     write_command(pool, NULL, &pool->view.plan);
+    return pool->view.plan.failed ? -1 : 0;
+}
+
+int spares_open(struct pool *pool)
+{
     pool->wanted = terms_for(pool, &pool->options->limits, false);
     pool->spares_wanted = sandbox_is_single_use(pool->sandbox) ? 0 : FIRST_SPARES;
     pool->calm = evtimer_new(pool->events, on_calm, pool);
-    return !pool->view.plan.failed && pool->calm && order(pool, &pool->wanted, NULL) ? 0 : -1;
+    return pool->calm && order(pool, &pool->wanted, NULL) ? 0 : -1;
 }
 
 void spares_close(struct pool *pool)

@@ -107,7 +107,7 @@ static int build(struct building *building, struct record plan, struct error *er
         error_errno(err, ERROR_UNAVAILABLE, "cannot map the cell's user");
         return remedy_for_namespaces(err);
     }
-    if (scratch_mount(plan, building->terms->disk_bytes, err) < 0)
+    if (scratch_mount(plan, building->terms, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         if (steps[i].run(building) < 0)
@@ -132,25 +132,73 @@ static _Noreturn void reap_for_ever(bool sampled)
     }
 }
 
-void init_start(int notes_fd, const struct note *note, struct record plan)
+static _Noreturn void fail(int notes_fd, const struct note *note, const struct error *err)
+{
+    note_send_failure(notes_fd, note->cell, err);
+    _exit(1);
+}
+
+static void explain_namespaces(struct error *err)
+{
+    error_errno(err, errno == EPERM ? ERROR_UNAVAILABLE : ERROR_SANDBOX, "cannot make a cell's namespaces");
+    remedy_for_namespaces(err);
+}
+
+/* For a process that is in all of the cell's namespaces. */
+static _Noreturn void become_init(int notes_fd, const struct note *note, struct record plan)
 {
     struct building building = { .terms = &note->terms };
     struct error err;
-    pid_t pid = process_clone(NAMESPACE_FLAGS | CLONE_NEWCGROUP);
-    if (pid < 0) {
-        error_errno(&err, errno == EPERM ? ERROR_UNAVAILABLE : ERROR_SANDBOX,
-                    "cannot make a cell's namespaces");
-        remedy_for_namespaces(&err);
-        note_send_failure(notes_fd, note->cell, &err);
-    }
-    if (pid != 0)
-        return;
-    if (build(&building, plan, &err) < 0) {
-        note_send_failure(notes_fd, note->cell, &err);
-        _exit(1);
-    }
+    if (build(&building, plan, &err) < 0)
+        fail(notes_fd, note, &err);
     if (note_send(notes_fd, &(struct note){ .type = NOTE_BUILT, .cell = note->cell }, &building.built) < 0 ||
         fds_close_from(0) < 0)
         _exit(1);
     reap_for_ever(note->terms.sampled);
+}
+
+void init_start(int notes_fd, const struct note *note, struct record plan)
+{
+    struct error err;
+    pid_t pid = process_clone(NAMESPACE_FLAGS | CLONE_NEWCGROUP);
+    if (pid == 0)
+        become_init(notes_fd, note, plan);
+    if (pid < 0) {
+        explain_namespaces(&err);
+        note_send_failure(notes_fd, note->cell, &err);
+    }
+}
+
+static _Noreturn void run_early_init(int order_fd, int notes_fd, struct record plan)
+{
+    struct note note;
+    struct error err;
+    /* The warden's other descriptors still lead to the host's files. */
+    if (fds_arrange((const int[]){ order_fd, notes_fd }, (const int[]){ 0, notes_fd }, 2) < 0)
+        _exit(1);
+    /* A failure is reported only once the order says which cell it belongs to. */
+    int failure = unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ? errno : 0;
+    if (note_receive(0, &note, &(struct fds){ 0 }) <= 0)
+        _exit(1);
+    errno = failure;
+    /* The root is finished by now. The working folder is still the host's. */
+    if (failure || unshare(CLONE_NEWNS) < 0 || chdir("/") < 0) {
+        explain_namespaces(&err);
+        fail(notes_fd, &note, &err);
+    }
+    become_init(notes_fd, &note, plan);
+}
+
+int init_start_early(int notes_fd, struct record plan)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    pid_t pid = process_clone(CLONE_NEWUSER | CLONE_NEWPID);
+    if (pid == 0)
+        run_early_init(ends[1], notes_fd, plan);
+    close(ends[1]);
+    if (pid < 0)
+        fd_close(&ends[0]);
+    return ends[0];
 }

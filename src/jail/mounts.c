@@ -19,6 +19,12 @@ int mounts_clone(const char *path)
     return (int)syscall(SYS_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
 }
 
+/* The kernel checks privilege before it looks up the path. A real copy would be slow to close. */
+bool mounts_may_clone(void)
+{
+    return mounts_clone("") < 0 && errno == ENOENT;
+}
+
 static int set_attributes(int tree_fd, struct mount_attr attributes)
 {
     return (int)syscall(SYS_mount_setattr, tree_fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,

@@ -3,8 +3,12 @@
 
 #include "jail/identity.h"
 
+#include <stdbool.h>
+
 /* A recursive copy of the mounts at `path`, attached nowhere. */
 int mounts_clone(const char *path);
+/* Whether this process has the privilege for that. */
+bool mounts_may_clone(void);
 /* Makes a copy private and read-only, with no set-id programs and, unless it is one, no devices. */
 int mounts_seal(int tree_fd);
 /*

@@ -1,11 +1,12 @@
 /*
  * A plan is the record from which the warden builds a Sandbox's root. Its fields act in order. The first
- * five are pairs, whose text is the path in the guest:
+ * six are pairs, whose text is the path in the guest:
  *
  *   bind    the host path to show there, read-only
  *   share   the same for a user's `mounts`, where sockets and FIFOs must lead nowhere
  *   copy    the host file to copy there
  *   file    the bytes of a file
+ *   embedded        the name of a file in jail/embedded.h, which spares the plan its bytes
  *   link    the text of a symbolic link
  *   hide    a folder to cover with an empty one
  *   carry   a name in a writable folder that holds binds, and must show through the scratch space

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/files.h"
+#include "jail/embedded.h"
 #include "jail/layout.h"
 #include "jail/mounts.h"
 #include "jail/remedy.h"
@@ -79,13 +80,24 @@ static int make_fixed_folders(void)
 
 static int make_file(const char *path, int source_fd, const struct field *content)
 {
-    AUTO_CLOSE int fd =
-        file_make_parents(path) < 0 ? -1 : open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    AUTO_CLOSE int fd = open(path, flags, 0644);
+    if (fd < 0 && errno == ENOENT && file_make_parents(path) == 0)
+        fd = open(path, flags, 0644);
     if (fd < 0)
         return -1;
     if (source_fd >= 0)
         return sendfile(fd, source_fd, NULL, COPY_MAX_BYTES) < 0 ? -1 : 0;
     return file_write_all(fd, content->data, content->size);
+}
+
+static int make_embedded_file(const char *path, const char *name)
+{
+    for (const struct embedded_file *file = embedded_files; file->path; file++)
+        if (text_equal(file->path, name))
+            return make_file(path, -1, &(struct field){ .data = file->data, .size = file->size });
+    errno = ENOENT;
+    return -1;
 }
 
 void root_staging_path(size_t index, char *path, size_t size)
@@ -110,6 +122,8 @@ static int apply(const struct field *field, int source_fd, size_t *shares)
         return stage_share(source_fd, path, (*shares)++);
     if (text_equal(field->name, "copy") || text_equal(field->name, "file"))
         return make_file(path, source_fd, &detail);
+    if (text_equal(field->name, "embedded"))
+        return make_embedded_file(path, detail.data);
     if (text_equal(field->name, "link"))
         return file_make_parents(path) < 0 ? -1 : symlink(detail.data, path);
     if (text_equal(field->name, "hide"))

@@ -97,10 +97,13 @@ static int uncover(struct record plan, const struct covered *covered, struct err
     return 0;
 }
 
-int scratch_mount(struct record plan, uint64_t disk_bytes, struct error *err)
+int scratch_mount(struct record plan, const struct cell_terms *terms, struct error *err)
 {
     __attribute__((cleanup(covered_close))) struct covered covered = { .count = 0 };
-    if (open_covered(plan, &covered) < 0 || mount_folders(disk_bytes) < 0)
+    if (open_covered(plan, &covered) < 0 || mount_folders(terms->disk_bytes) < 0)
         return error_errno(err, ERROR_UNAVAILABLE, "cannot mount the guest's scratch space");
+    /* A shared mapping of /dev/zero is memory that sampling cannot see. /dev/full reads the same. */
+    if (terms->sampled && mount("/dev/full", "/dev/zero", NULL, MS_BIND, NULL) < 0)
+        return error_errno(err, ERROR_UNAVAILABLE, "cannot hide the guest's /dev/zero");
     return uncover(plan, &covered, err);
 }

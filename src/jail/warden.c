@@ -58,7 +58,7 @@ static int confine_template(struct record plan, const struct note *note, const s
                    : 0;
     if (enter_cgroups(fds, TEMPLATE_CGROUPS) < 0 || unshare(CLONE_NEWNS) < 0)
         return error_errno(err, ERROR_UNAVAILABLE, "cannot give the template its cgroup and mounts");
-    if (scratch_mount(plan, note->terms.disk_bytes, err) < 0)
+    if (scratch_mount(plan, &note->terms, err) < 0)
         return -1;
     if (chdir(GUEST_WORKSPACE) < 0 || setsid() < 0 || capabilities_pass_on(CAP_SYS_ADMIN) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || seccomp_install(FILTER_TEMPLATE) < 0 ||
@@ -85,7 +85,15 @@ static void start_template(struct record plan, const struct note *note, const st
     }
 }
 
-void warden_serve(struct record plan)
+static void build_cell(struct record plan, const struct note *note, int *early_init_fd)
+{
+    bool handed_over = *early_init_fd >= 0 && note_send(*early_init_fd, note, NULL) == 0;
+    fd_close(early_init_fd);
+    if (!handed_over)
+        init_start(WARDEN_NOTES_FD, note, plan);
+}
+
+void warden_serve(struct record plan, int early_init_fd)
 {
     AUTO_CLOSE int own_pids_fd = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int children_fd = note_watch_children();
@@ -95,7 +103,7 @@ void warden_serve(struct record plan)
         if (!note_await(WARDEN_NOTES_FD, children_fd, &note, &fds))
             return;
         if (note.type == NOTE_BUILD)
-            init_start(WARDEN_NOTES_FD, &note, plan);
+            build_cell(plan, &note, &early_init_fd);
         if (note.type == NOTE_START_TEMPLATE)
             start_template(plan, &note, &fds);
         if (note.type == NOTE_FORK && enter_fork(WARDEN_NOTES_FD, &note, &fds, &(struct fds){ 0 }))

@@ -14,5 +14,8 @@ enum {
 
 /* The program that starts the warden, and stays outside to clean up should the supervisor be killed. */
 int warden_main(int argc, char **argv);
-/* The warden's own loop, inside its finished root. Returns when the supervisor has gone. */
-void warden_serve(struct record plan);
+/*
+ * The warden's own loop, inside its finished root. Returns when the supervisor has gone. `early_init_fd` is
+ * from init_start_early(), or -1.
+ */
+void warden_serve(struct record plan, int early_init_fd);

@@ -24,6 +24,7 @@ struct start {
     bool has_template;
     struct identity host;
     struct sources sources;
+    int early_init_fd;
 };
 
 /* The change of user clears "dumpable", without which an init could not write its own uid_map. */
@@ -44,6 +45,9 @@ static int set_up_inside(struct start *start, struct error *err)
         error_errno(err, ERROR_UNAVAILABLE, "cannot become the guest's user");
         return remedy_for_namespaces(err);
     }
+    umask(022); /* the early init makes folders too */
+    /* With a template, the first cell is not needed until Python has started. */
+    start->early_init_fd = start->has_template ? -1 : init_start_early(WARDEN_NOTES_FD, start->plan);
     return root_enter(start->plan, &start->sources, err);
 }
 
@@ -57,7 +61,7 @@ static _Noreturn void run_inside(struct start *start, int mapped_fd)
     if (set_up_inside(start, &err) < 0)
         note_send_failure(WARDEN_NOTES_FD, 0, &err);
     else
-        warden_serve(start->plan);
+        warden_serve(start->plan, start->early_init_fd);
     _exit(0);
 }
 
@@ -66,8 +70,7 @@ static int prepare_as_root(struct start *start, struct error *err)
 {
     if (setgroups(0, NULL) < 0 && getgroups(0, NULL) != 0)
         return error_errno(err, ERROR_UNAVAILABLE, "cannot leave root's groups");
-    AUTO_CLOSE int probe_fd = mounts_clone("/dev/null");
-    return probe_fd < 0 ? 0 : root_open_sources(start->plan, &start->sources, &start->host, err);
+    return mounts_may_clone() ? root_open_sources(start->plan, &start->sources, &start->host, err) : 0;
 }
 
 /*
@@ -128,7 +131,7 @@ static int serve_slotted(struct record plan)
 {
     pid_t pid = process_clone(CLONE_NEWPID);
     if (pid == 0) {
-        warden_serve(plan);
+        warden_serve(plan, -1);
         _exit(0);
     }
     close(WARDEN_NOTES_FD);

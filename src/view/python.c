@@ -1,7 +1,7 @@
 /* Python's part of the guest's root: the interpreter, the packages it may have, and our agent. */
 #include "base/cleanup.h"
+#include "jail/embedded.h"
 #include "jail/layout.h"
-#include "view/embedded.h"
 #include "view/rootfs.h"
 #include "view/view.h"
 #include "wire/warm_sets.h"
@@ -128,7 +128,7 @@ static void add_agent(struct view *view, bool with_wasm, bool with_warm)
             (!with_warm && text_starts(file->path, "_hutch/warm/")))
             continue;
         text_format(path, sizeof path, GUEST_AGENT "/%s", file->path);
-        record_add_pair(&view->plan, "file", path, file->data, file->size);
+        view_add(view, "embedded", path, file->path);
     }
     if (view->image && text_format(path, sizeof path, "%s/home", view->image->folder) == 0 &&
         access(path, F_OK) == 0)

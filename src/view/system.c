@@ -21,7 +21,7 @@ static const char *const public_files[] = {
     "/etc/pki/tls/cert.pem",
 };
 
-/* /dev/zero depends on how memory is limited, so the backend adds it. */
+/* Each backend provides /dev/zero, which it must hide if it limits memory by sampling. */
 static const struct {
     const char *kind, *path, *detail;
 } made_up[] = {

@@ -9,6 +9,7 @@ import pytest
 import hutch
 from containment.probes import program
 from support import wait_until
+from support.processes import children, warden
 
 # A daemon, under a name that the test can look for.
 DAEMON = """
@@ -45,3 +46,16 @@ def test_a_guest_is_unprivileged_and_leaves_no_process(options, secret):
         wait_until(lambda: not users_of(name))
         assert box.run(program(DAEMON, name=name)).ok
         assert not users_of(name)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may look into an init")
+def test_the_init_that_starts_before_the_root_is_built_keeps_nothing_of_the_host():
+    with hutch.Sandbox(fresh=True) as box:
+        assert box.info.layers
+        parent = warden(box._supervisor.pid)
+        init = Path(f"/proc/{children(parent)[0]}")
+        wait_until(lambda: not os.listdir(init / "fd"))
+        assert (init / "cwd").samefile(init / "root")
+        assert (init / "root").samefile(f"/proc/{parent}/root")
+        for kind in ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup"):
+            assert not (init / "ns" / kind).samefile(f"/proc/{parent}/ns/{kind}")

@@ -97,3 +97,14 @@ def test_doctor_tries_every_layer_that_results_list(box):
     assert working >= set(box.info.layers) - {"sampled_limits"}
     assert all(check["fix"] for check in report["checks"] if not check["ok"])
     assert cli("doctor", "--python", "/absent").returncode == 1
+
+
+def test_the_program_runs_in_the_first_cell_that_is_made(box):
+    if "cgroup" not in box.info.layers:
+        pytest.skip("only its cgroup tells a guest its cell's number")
+    assert "/1\n" in cli("run", "-c", "print(open('/proc/self/cgroup').read())").stdout
+
+
+def test_the_caller_s_umask_does_not_reach_the_guest():
+    code = "import os; print(oct(os.umask(0)), oct(os.stat('.').st_mode))"
+    assert cli("run", "-c", code, umask=0o777).stdout == "0o22 0o40755\n"

@@ -9,6 +9,7 @@ import pytest
 from support import HUTCH
 
 NAMESPACES, CGROUP_NAMESPACE, NETWORK_NAMESPACE, SIGCHLD = 0x7C020000, 0x02000000, 0x40000000, 17
+EARLY_NAMESPACES, MOUNT_NAMESPACE, USER_AND_PID_NAMESPACES = 0x4E000000, 0x00020000, 0x30000000
 STEPS = {
     "the Sandbox's namespaces": ("clone", 0, NAMESPACES | SIGCHLD),
     "a cell's namespaces": ("clone", 0, NAMESPACES | CGROUP_NAMESPACE | SIGCHLD),
@@ -68,6 +69,8 @@ def test_nothing_runs(attempt, box, step, start):
     fault = STEPS[step]
     if (step, start) == ("the Sandbox's namespaces", "fresh"):  # with no template it needs no network
         fault = ("clone", 0, NAMESPACES & ~NETWORK_NAMESPACE | SIGCHLD)
+    if (step, start) == ("a cell's namespaces", "fresh"):  # the first init starts early, and makes its own
+        fault = ("unshare", 0, EARLY_NAMESPACES)
     done = attempt(fault, start)
     if step == "landlock" and "landlock" not in box.info.layers:
         assert done.stdout == "ran\n"
@@ -80,3 +83,13 @@ def test_nothing_runs_from_a_template_that_lacks_its_own_mounts(attempt):
     done = attempt(("unshare", -1, 0), "warm")
     assert (done.returncode, done.stdout) == (125, "")
     assert "cannot give the template its cgroup and mounts: Input/output error" in done.stderr
+
+
+def test_nothing_runs_in_an_early_init_that_lacks_its_own_mounts(attempt):
+    done = attempt(("unshare", 0, MOUNT_NAMESPACE), "fresh")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "cannot make a cell's namespaces: Input/output error" in done.stderr
+
+
+def test_an_ordinary_init_replaces_an_early_one_that_did_not_start(attempt):
+    assert attempt(("clone", 0, USER_AND_PID_NAMESPACES | SIGCHLD), "fresh").stdout == "ran\n"

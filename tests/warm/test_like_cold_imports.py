@@ -135,7 +135,9 @@ NEVER_WARM = {
     "audit hook": "sys.addaudithook(lambda event, more: event == 'import' and print(more[0]))\nimport json",
 }
 
-NUMPY_SUM = "import numpy\nprint(numpy.linalg.inv(numpy.eye(2) * 4).sum(), numpy.random.default_rng(1).random())"
+NUMPY_SUM = (
+    "import numpy\nprint(numpy.linalg.inv(numpy.eye(2) * 4).sum(), numpy.random.default_rng(1).random())"
+)
 FRAME = "import pandas\nprint(pandas.DataFrame({'a': [1, 1, 2], 'b': [1.5, 2, 3]}).groupby('a').sum())"
 PLOT = (
     "import matplotlib.pyplot as plt, hashlib\nplt.plot([1, 3, 2]); plt.title('t'); plt.savefig('a.rgba')\n"

@@ -47,7 +47,9 @@ class Twins:
 
     def compare(self, code, files=None, env=None, state=STATE):
         """Fails if the two runs differ. Returns what the program printed."""
-        program = f"{START}{hint(*self.names)}{FIND_AGENT}try:\n{_indent(code)}\nfinally:{_indent(TALLY + state)}"
+        program = (
+            f"{START}{hint(*self.names)}{FIND_AGENT}try:\n{_indent(code)}\nfinally:{_indent(TALLY + state)}"
+        )
         warm_up(self.box, *self.names)
         result = self.box.run(program, files=files or {}, env=env or {}, timeout=300)
         plain = self._run_plain({"main.py": program, **(files or {})}, env or {})

@@ -151,7 +151,7 @@ class Program:
         if self.exit_code == _INTERRUPTED:
             _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
             os.kill(os.getpid(), _signal.SIGINT)
-        if os.getpid() == self._pid and not _thread._count() and self._release() and flush_streams():
+        if os.getpid() == self._pid and not _needs_thread_shutdown() and self._release() and flush_streams():
             _native.leave(self.exit_code)
         raise SystemExit(self.exit_code)
 
@@ -165,6 +165,13 @@ class Program:
         sys.modules["__main__"] = type(sys)("__main__")
         gc.collect()
         return not finalizers_wait()
+
+
+def _needs_thread_shutdown() -> bool:
+    """Python's own shutdown deals with daemon threads, and complains of a program's own threading.py."""
+    return _thread._count() > 0 or (
+        "threading" in sys.modules and not hasattr(sys.modules["threading"], "_shutdown")
+    )
 
 
 def finalizers_wait() -> bool:

@@ -91,7 +91,7 @@ PyObject *imports_changed_namespaces(PyObject *module, PyObject *lists)
 
 static void remove_pybind11_entries(PyObject *dictionary)
 {
-    static const char prefix[] = "__pybind11_internals";
+    static const char prefix[] = "__pybind11_"; /* its registry of types, and its cache of modules */
     PyObject *key;
     for (ssize_t at = 0; dictionary && PyDict_Next(dictionary, &at, &key, NULL);) {
         const char *text = PyUnicode_AsUTF8AndSize(key, NULL);

@@ -44,6 +44,8 @@ class Spies:
         elif name == "warnings":
             self._patch(module, "_add_filter", self._add_filter)
             self._patch(module, "_showwarnmsg_impl", self._show_warning)
+        elif name == "sysconfig":
+            self._patch(module, "get_config_vars", self._get_build_variables)
         elif name == "logging":
             self._loggers = module.Logger.manager.loggerDict
             self._first_loggers = self._loggers.copy()
@@ -103,6 +105,13 @@ class Spies:
         if (at := self._current()) and isinstance(name, str | bytes):
             at.variables.add(os.fsdecode(name))
         return original(environment, name)
+
+    def _get_build_variables(self, original: "Any", *names: str) -> "Any":
+        """The first call imports a module, and any of the callers may be a program's first."""
+        found = original(*names)
+        if self._current():
+            __import__(sys.modules["sysconfig"]._get_sysconfigdata_name())
+        return found
 
     def _register_at_exit(self, _: object, function: "Any", /, *args: "Any", **kwargs: "Any") -> "Any":
         if at := self._current():

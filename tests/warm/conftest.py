@@ -15,5 +15,6 @@ def standard(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def scientific():
-    with hutch.Sandbox(site_packages=True, memory="2g") as box:
+    """The order of `from numpy import *` depends on the hash seed."""
+    with hutch.Sandbox(site_packages=True, memory="2g", env={"PYTHONHASHSEED": "1"}) as box:
         yield Twins(box, sys.executable, "seaborn", "sklearn", "sympy")

@@ -4,6 +4,7 @@ import difflib
 import itertools
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from support.templates import RECORD, hint, warm_up
 # It follows each program. Imports change these, and a program can read them.
 STATE = """
 import sys
-_loaded = sorted(set(sys.modules) - _at_start)
+# docs/warm.md names these exceptions: a codec that matplotlib uses to list fonts, and Cython's shared types.
+_loaded = sorted(set(sys.modules) - _at_start - {"encodings.utf_16_be"})
+_loaded = [name for name in _loaded if not name.startswith("_cython_")]
 print("modules", _loaded)
 for _name, _module in sorted(sys.modules.items()):
     if type(_module) is type(sys) and (_name in _loaded or _name in ("os", "collections", "importlib")):
@@ -68,7 +71,10 @@ class Twins:
             done = subprocess.run(
                 [self.python, "main.py"], cwd=folder, env=env, input="", capture_output=True, text=True
             )
-        done.stdout, done.stderr = (text.replace(folder, "/workspace") for text in (done.stdout, done.stderr))
+        done.stdout, done.stderr = (
+            text.replace(folder, "/workspace").replace(sys.prefix, "/hutch")
+            for text in (done.stdout, done.stderr)
+        )
         return done
 
 
@@ -86,6 +92,7 @@ def _indent(code):
 
 
 def _difference(*texts):
-    plain, warm = (re.sub(r"0x[0-9a-f]{6,}", "0x", text).replace(", ", ",\n").splitlines() for text in texts)
+    """Addresses differ between any two runs, and a guest sees a virtual environment at /hutch."""
+    plain, warm = (re.sub(r"0x[0-9a-f]{6,}", "", text).replace(", ", ",\n").splitlines() for text in texts)
     changes = () if plain == warm else difflib.unified_diff(plain, warm, "plain", "warm", lineterm="", n=1)
-    return "\n".join(itertools.islice(changes, 60))
+    return "\n".join(itertools.islice(changes, 40))

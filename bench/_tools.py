@@ -64,3 +64,26 @@ def per_second(action: Callable[[], object], seconds: float, threads: int = CORE
     if len(counts) != threads:
         raise RuntimeError("a run failed")
     return sum(counts) / (time.perf_counter() - start)
+
+
+def at_rate_ms(run: Callable[[], object], rate: float, seconds: float) -> list[float]:
+    """Runs that are due at a steady rate. One that starts late is timed from when it was due."""
+    times, start = [], time.perf_counter()
+    for number in range(int(rate * seconds)):
+        due = start + number / rate
+        if (wait := due - time.perf_counter()) > 0:
+            time.sleep(wait)
+            due = time.perf_counter()
+        run()
+        times.append((time.perf_counter() - due) * 1000)
+    return times
+
+
+def rates_in_turns(ours: Callable[[], object], theirs: Callable[[], object], seconds: float) -> list[float]:
+    """A shared machine's speed drifts, so the two alternate. The pause lets the kernel finish clearing up."""
+    rates: list[list[float]] = [[], []]
+    for _ in range(5):
+        for action, measured in zip((ours, theirs), rates, strict=True):
+            time.sleep(seconds / 10)
+            measured.append(per_second(action, seconds / 2))
+    return [statistics.median(measured) for measured in rates]

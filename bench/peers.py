@@ -1,9 +1,7 @@
 """Other ways to run a small program. docs/performance.md says what each one isolates."""
 
 import contextlib
-import gzip
 import io
-import json
 import multiprocessing
 import os
 import sys
@@ -12,15 +10,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import hutch
 
+from ._sandboxes import TINY, checked
 from ._tools import CORES, PYTHON, Row, median_ms, per_second
-from .latency import TINY, checked
-
-HUMANEVAL = Path(__file__).parents[2] / "shared" / "data" / "HumanEval.jsonl.gz"
+from .grading import HUMANEVAL, humaneval_programs
 
 
 def rows(name: str, run: Callable[[], object], quick: bool) -> Iterator[Row]:
@@ -59,23 +55,11 @@ def usual_harness(program: str) -> bool:
 
 
 def humaneval(quick: bool) -> Iterator[Row]:
-    with gzip.open(HUMANEVAL, "rt") as lines:
-        tasks = [json.loads(line) for line in lines][: 4 if quick else None]
-    programs = [
-        f"{t['prompt']}{t['canonical_solution']}\n{t['test']}\ncheck({t['entry_point']})\n" for t in tasks
-    ]
+    programs = humaneval_programs(quick)
     start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as threads:
         passed = sum(threads.map(usual_harness, programs))
     yield Row(f"HumanEval, multiprocessing harness, {passed} passed", time.perf_counter() - start, "s")
-    for preload in ([], ["typing"]):
-        start = time.perf_counter()
-        with hutch.Sandbox(preload=preload) as box:
-            passed = sum(result.ok for result in box.map({"code": program} for program in programs))
-        how = "typing preloaded" if preload else "no preload"
-        yield Row(
-            f"HumanEval, hutch from a cold start, {how}, {passed} passed", time.perf_counter() - start, "s"
-        )
 
 
 def measure(quick: bool) -> Iterator[Row]:

@@ -34,7 +34,9 @@ print(longest_rise(numbers), max(Counter(numbers).values()))
 def humaneval_programs(quick: bool) -> list[str]:
     with gzip.open(HUMANEVAL, "rt") as lines:
         tasks = [json.loads(line) for line in lines][: 4 if quick else None]
-    return [f"{t['prompt']}{t['canonical_solution']}\n{t['test']}\ncheck({t['entry_point']})\n" for t in tasks]
+    return [
+        f"{t['prompt']}{t['canonical_solution']}\n{t['test']}\ncheck({t['entry_point']})\n" for t in tasks
+    ]
 
 
 def under_bubblewrap(runs: Sequence[tuple[str, str]]) -> tuple[float, list[str]]:
@@ -68,7 +70,9 @@ def contest(quick: bool) -> Iterator[Row]:
     inputs = [" ".join(str(chance.randrange(100)) for _ in range(200)) for _ in range(4 if quick else 40)]
     runs = [(CONTEST_PROGRAM, text) for text in inputs] * max(1, task_count // 5)
     seconds, answers = under_bubblewrap(runs)
-    cases = [{"stdin": text, "expected_stdout": answer} for text, answer in zip(inputs, answers, strict=False)]
+    cases = [
+        {"stdin": text, "expected_stdout": answer} for text, answer in zip(inputs, answers, strict=False)
+    ]
     rate = task_count * len(cases) / under_hutch([{"code": CONTEST_PROGRAM, "cases": cases}] * task_count)
     yield Row("graded cases, bubblewrap", their_rate := len(runs) / seconds, "a second")
     yield Row("graded cases, hutch", rate, "a second")

@@ -60,7 +60,9 @@ def compare(name: str, cache: str, effort: Effort) -> Generator[Row, None, tuple
         yield Row(f"{name}: idle, p99", percentile(ours, 99), "ms")
         yield Row(f"{name}: bubblewrap, median", their_median := statistics.median(theirs), "ms")
         yield Row(f"{name}: sooner than bubblewrap", their_median / median, "times", at_least=sooner_target)
-        rate, their_rate = rates_in_turns(run, outside, max(effort.seconds, effort.seconds * their_median / 1000))
+        rate, their_rate = rates_in_turns(
+            run, outside, max(effort.seconds, effort.seconds * their_median / 1000)
+        )
         yield Row(f"{name}: sustained", rate, "a second")
         yield Row(f"{name}: bubblewrap, sustained", their_rate, "a second")
         yield Row(f"{name}: bubblewrap's rate", rate / their_rate, "times", at_least=rate_target)
@@ -68,7 +70,9 @@ def compare(name: str, cache: str, effort: Effort) -> Generator[Row, None, tuple
         yield Row(f"{name}: at half load, median", statistics.median(loaded), "ms")
         yield Row(f"{name}: at half load, p99", percentile(loaded, 99), "ms")
         yield Row(f"{name}: idle memory", idle_mib(box), "MiB", at_most=None if packages else 60)
-    yield Row(f"{name}: the ceiling, a bare fork and exit", forks_per_second(code, effort.seconds), "a second")
+    yield Row(
+        f"{name}: the ceiling, a bare fork and exit", forks_per_second(code, effort.seconds), "a second"
+    )
     return their_median / median, rate / their_rate
 
 
@@ -82,4 +86,6 @@ def measure(quick: bool) -> Iterator[Row]:
                 standard.append(ratios)
     measures = ("sooner than bubblewrap", "bubblewrap's rate")
     for what, each, target in zip(measures, zip(*standard, strict=True), MEAN_STANDARD_TARGET, strict=True):
-        yield Row(f"standard library, geometric mean: {what}", statistics.geometric_mean(each), "times", target)
+        yield Row(
+            f"standard library, geometric mean: {what}", statistics.geometric_mean(each), "times", target
+        )

@@ -18,8 +18,11 @@ def hook_imports(
 ) -> int:
     """Install the hook that imports.py describes. Returns 0 where there is none."""
 
-def changed_namespaces(lists: list[list[list[Any]]]) -> list[list[Any]]:
-    """Those [owner, dictionary, copy] in the lists whose dictionary no longer holds what its copy does."""
+def count_real_imports() -> int:
+    """How many imports the hook has passed on to importlib."""
+
+def changed_names(lists: list[list[list[Any]]]) -> list[tuple[list[Any], Any]]:
+    """For the [owner, dictionary, copy] in the lists: each with a key where it and its copy differ."""
 
 def forget_pybind11() -> None:
     """Let a pybind11 module that is loaded again register its classes again."""

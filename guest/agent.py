@@ -8,7 +8,6 @@ from . import _native, channel, imports, program, viewers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, NoReturn
 
     from .program import Steps
@@ -41,21 +40,24 @@ def _live() -> "Steps[None]":
         _native.mock_fork()  # before any preload has hooks that it would run
     _get_ready(job, preloads, has_home)
     if is_template:
-        from . import template
+        from .template import Template
 
-        reseeders: list[Callable[[], None]] = []
-        files = yield from template.prepare(job, sys.modules if preloads else None, reseeders)
+        template = Template(job)
+        if preloads:
+            template.take_preloads()
+        yield from template.prepare()
         # The fork is here because any frame that a cell had to return through would cost it several pages.
-        while isinstance(in_demand := _native.serve(*files), str):
-            files = yield from template.prepare(job, template.warm_up(in_demand.split()), reseeders)
+        while isinstance(in_demand := _native.serve(*template.files), str):
+            template.warm_up(in_demand.split())
+            yield from template.prepare()
         _native.settle_in()
-        for reseed in reseeders:
+        for reseed in template.reseeders:
             reseed()
         if has_home:
             _furnish_home(_IMAGE_HOME, os.environ["HOME"])
         if not in_demand:
-            yield from template.rehearse(job)
-        elif reseeders or has_home:
+            yield from template.rehearse()
+        elif template.reseeders or has_home:
             job.renew()
     else:
         _native.settle_in()

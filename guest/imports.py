@@ -21,7 +21,7 @@ providers: "dict[str, Callable[[str], Any]]" = {}
 adjusters: "dict[str, Callable[[Any], None]]" = {}
 
 _PACKAGE = __name__.partition(".")[0]
-_LOADED_LATER = ("display", "errors", "host", "preload", "session", "template", "values", "warm")
+_LOADED_LATER = ("display", "errors", "host", "preload", "seeds", "session", "template", "values", "warm")
 _find_and_load = vars(_frozen_importlib)["_find_and_load"]
 _own: "dict[str, ModuleType]" = {}
 

@@ -42,6 +42,7 @@ guest_files = files(
   'imports.py',
   'preload.py',
   'program.py',
+  'seeds.py',
   'session.py',
   'template.py',
   'values.py',

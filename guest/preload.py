@@ -8,7 +8,6 @@ from . import _native, channel, gc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
 _ST_RDONLY = 1
@@ -41,8 +40,8 @@ def yield_to(folder: str, preloaded: frozenset[str]) -> None:
                 del sys.modules[loaded]
 
 
-def prepare_to_fork(loaded: "dict[str, Any]") -> "tuple[list[tuple[int, bool]], Callable[[], None]]":
-    """Returns the open files, as `_native.serve` takes them, and what reseeds all that is not frozen.
+def prepare_to_fork(loaded: "dict[str, Any]") -> list[tuple[int, bool]]:
+    """Returns the open files, as `_native.serve` takes them.
 
     `loaded` is `sys.modules`, or the like for modules that are hidden.
     """
@@ -50,9 +49,7 @@ def prepare_to_fork(loaded: "dict[str, Any]") -> "tuple[list[tuple[int, bool]], 
     if threading and threading.active_count() > 1:
         _refuse("preload: a module started a thread, which a fork would lose; leave it out, or set fresh")
     _unshare_memory()
-    gc.collect()
-    generators = _generators(loaded)
-    return _open_files(), lambda: _reseed(generators, loaded)
+    return _open_files()
 
 
 def _is_read_only(path: str) -> bool:
@@ -80,26 +77,3 @@ def _open_files() -> list[tuple[int, bool]]:
         for fd, path in sorted(paths.items())
         if 2 < fd < channel.NOTES_FD and os.path.exists(path)
     ]
-
-
-def _generators(loaded: "dict[str, Any]") -> "list[Any]":
-    kinds = [loaded["random"].Random] if "random" in loaded else []
-    if numpy_random := loaded.get("numpy.random"):
-        kinds += [numpy_random.RandomState, numpy_random.Generator]
-    found = [thing for thing in gc.get_objects() if issubclass(type(thing), tuple(kinds))]
-    # The `random` module reseeds its own at every fork.
-    return [each for each in found if each is not getattr(loaded.get("random"), "_inst", None)]
-
-
-def _reseed(generators: "list[Any]", loaded: "dict[str, Any]") -> None:
-    for generator in generators:
-        if hasattr(generator, "seed"):
-            generator.seed()
-        else:
-            generator.bit_generator.state = type(generator.bit_generator)().state
-    if "_ssl" in loaded:
-        loaded["_ssl"].RAND_add(os.urandom(32), 32.0)
-    if "torch" in loaded:
-        loaded["torch"].seed()
-    if "multiprocessing.process" in loaded:
-        loaded["multiprocessing.process"].current_process().authkey = os.urandom(32)

@@ -7,6 +7,7 @@
 /* There is one import system. */
 static struct {
     PyObject *original, *loaded, *providers, *adjusters;
+    long real_imports;
 } hook;
 
 static bool is_none(PyObject *object)
@@ -30,6 +31,7 @@ static PyObject *find_and_load(PyObject *unused, PyObject *arguments)
             return provided;
         Py_DecRef(provided);
     }
+    hook.real_imports += is_new;
     PyObject *module = PyObject_CallObject(hook.original, arguments);
     PyObject *adjuster = module && is_new ? PyDict_GetItem(hook.adjusters, name) : NULL;
     if (!adjuster)
@@ -57,6 +59,12 @@ PyObject *imports_hook(PyObject *module, PyObject *arguments)
     return set < 0 ? NULL : Py_BuildValue("i", 1);
 }
 
+PyObject *imports_count_real(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    return Py_BuildValue("l", hook.real_imports);
+}
+
 /* It compares addresses and takes no reference, so a cell copies none of the pages that it reads. */
 static bool is_same(PyObject *dictionary, PyObject *copy)
 {
@@ -71,22 +79,42 @@ static bool is_same(PyObject *dictionary, PyObject *copy)
     return true;
 }
 
-PyObject *imports_changed_namespaces(PyObject *module, PyObject *lists)
+static int append_change(PyObject *changes, PyObject *watched, PyObject *key)
+{
+    PyObject *change = Py_BuildValue("(OO)", watched, key);
+    int appended = change ? PyList_Append(changes, change) : -1;
+    Py_DecRef(change);
+    return appended;
+}
+
+static int append_changes(PyObject *changes, PyObject *watched)
+{
+    PyObject *now = PyList_GetItem(watched, 1), *before = PyList_GetItem(watched, 2), *key, *value;
+    if (is_same(now, before))
+        return 0;
+    for (ssize_t at = 0; PyDict_Next(now, &at, &key, &value);)
+        if (PyDict_GetItem(before, key) != value && append_change(changes, watched, key) < 0)
+            return -1;
+    for (ssize_t at = 0; PyDict_Next(before, &at, &key, NULL);)
+        if (!PyDict_GetItem(now, key) && append_change(changes, watched, key) < 0)
+            return -1;
+    return 0;
+}
+
+PyObject *imports_changed_names(PyObject *module, PyObject *lists)
 {
     (void)module;
-    PyObject *changed = PyList_New(0);
-    for (ssize_t i = 0; changed && i < PyList_Size(lists); i++) {
+    PyObject *changes = PyList_New(0);
+    for (ssize_t i = 0; changes && i < PyList_Size(lists); i++) {
         PyObject *list = PyList_GetItem(lists, i);
         for (ssize_t j = 0; j < PyList_Size(list); j++) {
-            PyObject *watched = PyList_GetItem(list, j);
-            if (!is_same(PyList_GetItem(watched, 1), PyList_GetItem(watched, 2)) &&
-                PyList_Append(changed, watched) < 0) {
-                Py_DecRef(changed);
+            if (append_changes(changes, PyList_GetItem(list, j)) < 0) {
+                Py_DecRef(changes);
                 return NULL;
             }
         }
     }
-    return changed;
+    return changes;
 }
 
 static void remove_pybind11_entries(PyObject *dictionary)

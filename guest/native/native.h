@@ -6,7 +6,8 @@
 PyObject *template_mock_fork(PyObject *module, PyObject *unused);
 PyObject *template_serve(PyObject *module, PyObject *files);
 PyObject *imports_hook(PyObject *module, PyObject *arguments);
-PyObject *imports_changed_namespaces(PyObject *module, PyObject *lists);
+PyObject *imports_changed_names(PyObject *module, PyObject *lists);
+PyObject *imports_count_real(PyObject *module, PyObject *unused);
 PyObject *imports_forget_pybind11(PyObject *module, PyObject *unused);
 PyObject *heap_fill_holes(PyObject *module, PyObject *unused);
 PyObject *job_say_ready(PyObject *module, PyObject *version);

@@ -4,8 +4,7 @@ import os
 import sys
 from _frozen_importlib_external import PathFinder
 
-from .. import _native
-from . import graph, libraries
+from . import graph, libraries, prologue
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +30,7 @@ _first_environment: dict[bytes, bytes] = {}
 _first_finders: "list[Any]" = []
 _searched: set[str] = set()
 _core: list[graph.Module] = []
+_first_shadows: "list[set[str] | None]" = []
 
 
 def note_baseline() -> None:
@@ -38,6 +38,10 @@ def note_baseline() -> None:
     _first_finders.extend(sys.meta_path + sys.path_hooks)
     _searched.update(name for module in graph.modules.values() for name in module.searched)
     _core.extend(graph.modules[name] for name in libraries.USED_WITHOUT_IMPORT if name in graph.modules)
+
+
+def forget_folders() -> None:
+    _first_shadows.clear()
 
 
 def allow(plan: graph.Plan) -> bool:
@@ -48,7 +52,11 @@ def allow(plan: graph.Plan) -> bool:
     for module in plan.used:
         if loaded.get(module.name) is not module.module:
             return False
-    return not (_has_other_finders() or _is_shadowed(plan) or _reads_new_variable(plan) or _is_patched(plan))
+    if _reads_new_variable(plan):
+        return False
+    if prologue.is_running():
+        return not _is_shadowed(plan, _shadows_at_start())
+    return not (_has_other_finders() or _is_shadowed(plan, _list_shadows()) or _is_patched(plan))
 
 
 def _has_other_finders() -> bool:
@@ -56,22 +64,37 @@ def _has_other_finders() -> bool:
     return finders != _first_finders and [f for f in finders if f not in own_finders] != _first_finders
 
 
-def _is_shadowed(plan: graph.Plan) -> bool:
-    """Whether a folder of the program's has a module that one of the plan's would have found there."""
-    folders = [entry for entry in sys.path if entry not in fixed_path]
+def _own_folders() -> list[str]:
+    return [entry for entry in sys.path if entry not in fixed_path]
+
+
+def _list_shadows() -> "set[str] | None":
+    """The names in the program's folders that some warm module looked for. None if any may be there."""
     if [entry for entry in sys.path if entry in fixed_path] != fixed_path:
-        return True
+        return None
     names = set()
-    for folder in folders:
+    for folder in _own_folders():
         try:
             names |= {entry.partition(".")[0] for entry in os.listdir(folder or ".")} & _searched
         except FileNotFoundError:
             continue
         except (OSError, TypeError, ValueError):
-            return True  # a zip file, or something that only a path hook understands
-    return bool(names) and any(
-        PathFinder.find_spec(name, folders) for module in plan.new for name in names & {*module.searched}
-    )
+            return None  # a zip file, or something that only a path hook understands
+    return names
+
+
+def _shadows_at_start() -> "set[str] | None":
+    if not _first_shadows:
+        _first_shadows.append(_list_shadows())
+    return _first_shadows[0]
+
+
+def _is_shadowed(plan: graph.Plan, names: "set[str] | None") -> bool:
+    """Whether a folder of the program's has a module that one of the plan's would have found there."""
+    if not names:
+        return names is None
+    wanted = {name for module in plan.new for name in module.searched} & names
+    return any(PathFinder.find_spec(name, _own_folders()) for name in wanted)
 
 
 def _reads_new_variable(plan: graph.Plan) -> bool:
@@ -90,11 +113,10 @@ def _is_patched(plan: graph.Plan) -> bool:
     """Whether the program has changed a module that the new ones could have read as they loaded."""
     if all(module.is_native for module in plan.new):
         return False
-    for watched in _native.changed_namespaces([each.namespaces for each in (*_core, *plan.used)]):
-        owner, namespace, copy = watched
-        if any(_matters(owner, namespace, *change) for change in graph.differences(namespace, copy)):
+    for watched, key, old, new in graph.changes({*_core, *plan.used}):
+        if _matters(watched[0], watched[1], key, old, new):
             return True
-        watched[2] = namespace.copy()
+        graph.accept(watched, key, new)
     return False
 
 

@@ -33,8 +33,6 @@ def install() -> None:
         co_filename="<frozen importlib._bootstrap>", co_name="_call_with_frames_removed"
     )
     vars(_imp)["create_dynamic"] = _create
-    for watched in graph.modules["_imp"].namespaces:
-        watched[2] = watched[1].copy()
 
 
 def check_reloadable(module: graph.Module) -> None:

@@ -2,9 +2,11 @@
 
 import sys
 
+from .. import _native
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 HIDDEN, VISIBLE, REFUSED = 0, 1, 2
@@ -62,6 +64,7 @@ class Module:
 
 # By name. Those that the interpreter had loaded before are here too, and are VISIBLE from the start.
 modules: dict[str, Module] = {}
+_replaced: list[object] = []  # kept, since the next allocation would fill the hole
 
 
 class Plan:
@@ -110,8 +113,29 @@ def rebind(owner: "Any", namespace: "dict[Any, Any]", key: "Any", old: object, n
         namespace[key] = new
 
 
-def differences(namespace: "dict[Any, Any]", copy: "dict[Any, Any]") -> "list[tuple[Any, Any, Any]]":
-    """Each (key, old value, new value)."""
-    changed = [(key, copy.get(key, ABSENT), value) for key, value in list(namespace.items())]
-    removed = [(key, value, ABSENT) for key, value in copy.items() if key not in namespace]
-    return [each for each in changed if each[1] is not each[2]] + removed
+def changes(modules: "Iterable[Module]") -> "list[tuple[list[Any], Any, Any, Any]]":
+    """Each (entry of `namespaces`, key, old value, new value) since the modules were last seen."""
+    return [
+        (watched, key, watched[2].get(key, ABSENT), watched[1].get(key, ABSENT))
+        for watched, key in _native.changed_names([module.namespaces for module in modules])
+    ]
+
+
+def accept(watched: "list[Any]", key: "Any", new: object) -> None:
+    """Count one of those changes as seen."""
+    if new is ABSENT:
+        del watched[2][key]
+    else:
+        watched[2][key] = new
+
+
+def settle() -> None:
+    """Accept all changes so far. Put what a handover touches side by side, so that it copies few pages."""
+    for watched in (each for module in modules.values() for each in module.namespaces):
+        watched[2] = watched[1].copy()
+    _native.fill_holes()
+    for module in modules.values():
+        _replaced.append((module.name, module.steps, module.conditions, module.namespaces))
+        module.name = module.name.encode().decode()
+        module.steps, module.conditions = (*module.steps,), (*module.conditions,)
+        module.namespaces = [*module.namespaces]

@@ -15,6 +15,15 @@ USED_WITHOUT_IMPORT = ("builtins", "sys", "os", "posixpath", "time", "io", "code
 # Native code reads variables with these prefixes through the C library, unseen.
 NATIVE_VARIABLES = ("NPY_", "NUMPY_", "OMP_", "KMP_", "OPENBLAS_", "MKL_", "SCIPY_", "ARROW_", "OPENSSL_")
 
+# Their fork hooks only clear away other threads and held locks, of which a template has none.
+NEED_NO_FORK_HOOKS = (
+    "threading",
+    "logging",
+    "concurrent.futures.thread",
+    "asyncio.events",
+    "asyncio.unix_events",
+)
+
 # Dictionaries and lists that other modules add to as they load.
 REGISTRIES: "dict[str, Callable[[Any], list[Any]]]" = {
     "sys": lambda module: [module.meta_path, module.path_hooks],
@@ -57,7 +66,8 @@ def _renew_threads(threading: "Any") -> None:
     threading._counter = threading._count(1).__next__  # matplotlib uses up a number as it lists the fonts
 
 
-def _note_folder(process: "Any") -> None:
+def _renew_process(process: "Any") -> None:
+    process.current_process().authkey = os.urandom(32)
     try:
         process.ORIGINAL_DIR = os.getcwd()
     except OSError:
@@ -81,9 +91,18 @@ def _make_folders(matplotlib: "Any") -> None:
 REFRESHERS: "dict[str, Callable[[Any], None]]" = {
     "logging": _restart_clock,
     "threading": _renew_threads,
-    "multiprocessing.process": _note_folder,
+    "multiprocessing.process": _renew_process,
     "multiprocessing": _alias_main,
     "matplotlib": _make_folders,
 }
-# The globals that those set.
-REFRESHED = frozenset(("_startTime", "_counter", "ORIGINAL_DIR"))
+# The globals that those set, and those that `threading` makes anew when the program forks.
+REFRESHED = frozenset(
+    (
+        "_startTime",
+        "_counter",
+        "ORIGINAL_DIR",
+        "_active_limbo_lock",
+        "_shutdown_locks",
+        "_shutdown_locks_lock",
+    )
+)

@@ -5,6 +5,7 @@ warm_files = files(
   'graph.py',
   'handover.py',
   'libraries.py',
+  'prologue.py',
   'recorder.py',
   'spies.py',
 )

@@ -7,13 +7,15 @@ import _frozen_importlib
 import _imp
 import sys
 
-from .. import _native, gc
+from .. import gc
 from . import checks, graph, libraries, spies
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Any
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any, TypeVar
+
+    _T = TypeVar("_T")
 
 _HEAP_TYPE = 1 << 9
 _BATCH = 128
@@ -46,7 +48,8 @@ class Recorder:
         self._is_paused = False
         self._spies = spies.Spies(self._current)
         self._original = {name: _bootstrap[name] for name in _HOOKED}
-        self._blanks: list[graph.Module] = []
+        self._records = _in_batches(graph.Module)
+        self._blank_modules = _in_batches(lambda: type(sys).__new__(type(sys)))
         self._watched_ids: set[int] = set()
         self._shown: list[graph.Module] = []  # by this name's import
         self._rebound: list[tuple[graph.Effect, graph.Module, graph.Module]] = []  # with its maker and target
@@ -65,7 +68,7 @@ class Recorder:
         _bootstrap.update({name: getattr(self, name) for name in _HOOKED})
         for name, loaded in list(sys.modules.items()):
             if name != "__main__":
-                self._first.append(self._finish(self._new_module(name), loaded))
+                self._first.append(self._finish(self._add_record(name), loaded))
         for name in names:
             self._import_alone(name)
         _bootstrap.update(self._original)
@@ -74,8 +77,6 @@ class Recorder:
         self._spies.remove()
         for module in graph.modules.values():
             _mark_as_loading(module.module, False)
-            for watched in module.namespaces:
-                watched[2] = watched[1].copy()
 
     def _import_alone(self, name: str) -> None:
         self._look(None, self._first)
@@ -125,17 +126,20 @@ class Recorder:
         self._note_use(name)
         return self._original["_find_and_load"](name, import_)
 
-    def _new_module(self, name: str) -> graph.Module:
-        """Made in batches, so that they lie together, and a cell copies few pages to hand them over."""
-        self._blanks = self._blanks or [graph.Module() for _ in range(_BATCH)]
-        module = graph.modules[name] = self._blanks.pop()
+    def _new_module(self, name: str) -> "Any":
+        module: Any = next(self._blank_modules)
+        module.__init__(name)
+        return module
+
+    def _add_record(self, name: str) -> graph.Module:
+        module = graph.modules[name] = next(self._records)
         module.name, module.state = name, graph.VISIBLE
         self._known_names.add(name)
         return module
 
     def _load(self, name: str, import_: "Any") -> "Any":
         importer, parent = self._stack[-1], name.rpartition(".")[0]
-        at = Import(self._new_module(name))
+        at = Import(self._add_record(name))
         module = at.module
         module.parent = graph.modules.get(parent) or self._added_by.get(parent)
         # Comparing every namespace at every import would take seconds, so within a subpackage it is put off.
@@ -204,16 +208,14 @@ class Recorder:
         self._look_at_lists(at)
         if at and len(sys.modules) != len(self._known_names) - self._count_unlisted():
             self._look_at_module_names(at)
-        changed = _native.changed_namespaces([module.namespaces for module in modules])
+        changes = graph.changes(dict.fromkeys(modules))
         targets = (
-            {id(watched): module for module in modules for watched in module.namespaces} if changed else {}
+            {id(watched): module for module in modules for watched in module.namespaces} if changes else {}
         )
-        for watched in changed:
-            owner, namespace, copy = watched
-            watched[2] = namespace.copy()
-            for key, old, new in graph.differences(namespace, copy) if at else ():
-                assert at
-                effect = graph.Effect(graph.rebind, owner, namespace, key, old, new)
+        for watched, key, old, new in changes:
+            graph.accept(watched, key, new)
+            if at:
+                effect = graph.Effect(graph.rebind, *watched[:2], key, old, new)
                 at.steps.append(effect)
                 self._rebound.append((effect, at.module, targets[id(watched)]))
 
@@ -248,7 +250,7 @@ class Recorder:
                 self._shown.append(step)
             elif step.function is graph.rebind:
                 self._replayed.append(step)
-            elif step.function is spies.register_at_exit:
+            elif step.function in (spies.register_at_exit, spies.register_at_fork):
                 continue
             step.apply()
         self._known_names.update(sys.modules)
@@ -281,7 +283,13 @@ class Recorder:
         return [effect for effect, _, _ in self._rebound if effect not in kept]
 
 
-_HOOKED = ("_find_and_load", "_lock_unlock_module", "_handle_fromlist")
+_HOOKED = ("_find_and_load", "_lock_unlock_module", "_handle_fromlist", "_new_module")
+
+
+def _in_batches(make: "Callable[[], _T]") -> "Iterator[_T]":
+    """Objects that are made together lie together, so a cell copies few pages to hand them over."""
+    while True:
+        yield from [make() for _ in range(_BATCH)]
 
 
 def _mark_as_loading(module: object, is_loading: bool) -> None:

@@ -1,10 +1,10 @@
-"""Sees what an import does to the environment, warnings, loggers, exit handlers and standard streams."""
+"""Sees what an import does to the environment, warnings, loggers, standard streams, and exit and fork hooks."""
 
 import os
 import sys
 
-from .. import atexit
-from . import checks, graph
+from .. import _native, atexit
+from . import checks, graph, libraries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class Spies:
         self._loggers: dict[str, Any] = {}
         self._first_loggers: dict[str, Any] = {}
         self._patch(type(os.environ), "__getitem__", self._get_variable)
+        self._patch(os, "register_at_fork", self._register_at_fork)
         self.reset()
 
     def attach(self, name: str, module: "Any") -> None:
@@ -66,8 +67,9 @@ class Spies:
         """Credit `at` with what has changed since the last look."""
         environment, uses = vars(os.environ)["_data"], self._count_stream_uses()
         if environment != self._environment:
-            for name, _, value in graph.differences(environment, self._environment) if at else ():
+            for _, name in _native.changed_names([[[None, environment, self._environment]]]) if at else ():
                 assert at
+                value = environment.get(name, graph.ABSENT)
                 at.steps.append(graph.Effect(_set_variable, name, value))
                 checks.own_variables.add((name, value))
             self._environment = environment.copy()
@@ -117,6 +119,11 @@ class Spies:
         if at := self._current():
             at.steps.append(graph.Effect(register_at_exit, function, args, kwargs))
         return function
+
+    def _register_at_fork(self, original: "Any", **hooks: "Any") -> None:
+        if at := self._current():
+            is_stale = at.module.name not in libraries.NEED_NO_FORK_HOOKS
+            at.steps.append(graph.Effect(register_at_fork, original, hooks, is_stale))
 
     def _add_filter(self, original: "Any", *item: "Any", append: bool) -> None:
         before = _filters[:]
@@ -171,6 +178,14 @@ def _set_variable(name: bytes, value: "Any") -> None:
 
 def register_at_exit(function: "Any", args: "Any", kwargs: "Any") -> None:
     atexit.register(function, *args, **kwargs)
+
+
+def register_at_fork(register: "Any", hooks: "dict[str, Any]", is_stale: bool) -> None:
+    """A cell is a fork of its template, and only now does the module hear of that."""
+    register(**hooks)
+    for moment in ("before", "after_in_child") if is_stale else ():
+        if hooks.get(moment):
+            hooks[moment]()
 
 
 def _is_free_for(logger: "Any") -> bool:

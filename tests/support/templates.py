@@ -6,7 +6,6 @@ from . import wait_until
 
 # The agent's record of the modules that its template loaded: {} in the bare template.
 RECORD = "getattr(getattr(getattr(__import__('_hutch'), 'warm', 0), 'graph', 0), 'modules', {})"
-START_MAX_S = 600
 
 
 def hint(*names):
@@ -21,5 +20,5 @@ def held(box, *names, **options):
     return set(json.loads(result.stdout))
 
 
-def warm_up(box, *names, **options):
-    return wait_until(lambda: (found := held(box, *names, **options)) >= {*names} and found, START_MAX_S)
+def warm_up(box, *names, seconds=120, **options):
+    return wait_until(lambda: (found := held(box, *names, **options)) >= {*names} and found, seconds)

@@ -3,6 +3,7 @@
 native_helper = shared_module(
   '_native',
   files(
+    'native/copy_ahead.c',
     'native/heap.c',
     'native/imports.c',
     'native/inherit.c',

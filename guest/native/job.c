@@ -45,6 +45,7 @@ PyObject *job_receive(PyObject *module, PyObject *unused)
     (void)module, (void)unused;
     /* A preload's thread may want to run meanwhile. */
     void *thread = PyEval_SaveThread();
+    copy_ahead_until_job();
     if (file_read_exactly(GUEST_CONTROL_FD, &header, sizeof header) < 0 ||
         !(body = malloc((size_t)header.size + 1)) ||
         file_read_exactly(GUEST_CONTROL_FD, body, header.size) < 0)

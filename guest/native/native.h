@@ -3,6 +3,8 @@
 
 #include "native/python.h"
 
+#include <stdint.h>
+
 PyObject *template_mock_fork(PyObject *module, PyObject *unused);
 PyObject *template_serve(PyObject *module, PyObject *files);
 PyObject *imports_hook(PyObject *module, PyObject *arguments);
@@ -22,3 +24,8 @@ PyObject *stdout_write(PyObject *module, PyObject *data);
 PyObject *stdout_flush(PyObject *module, PyObject *unused);
 
 __attribute__((visibility("default"))) PyObject *PyInit__native(void);
+
+/* In a template, then in a cell as it is forked, and then as it waits. */
+void copy_ahead_find_heap(void);
+void copy_ahead_allow(uint64_t bytes);
+void copy_ahead_until_job(void);

@@ -99,6 +99,7 @@ PyObject *template_serve(PyObject *module, PyObject *files)
     (void)module;
     read_kept(files, &kept, is_shareable);
     inherit_code_pages();
+    copy_ahead_find_heap();
     int children_fd = note_watch_children();
     if (children_fd < 0 || note_send(GUEST_NOTES_FD, &note, NULL) < 0)
         _exit(1);
@@ -107,6 +108,7 @@ PyObject *template_serve(PyObject *module, PyObject *files)
     while (note_await(GUEST_NOTES_FD, children_fd, &note, &given)) {
         if (note.type == NOTE_FORK && enter_fork(GUEST_NOTES_FD, &note, &given, &kept)) {
             settle_in(&kept, is_shareable);
+            copy_ahead_allow(note.copy_ahead_bytes);
             PyOS_AfterFork_Child();
             return Py_BuildValue("i", note.in_demand);
         }

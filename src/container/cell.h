@@ -38,6 +38,7 @@ struct cell {
     struct cell_terms terms;
     struct buffer command; /* for a fresh cell: MSG_GUEST_COMMAND's record */
     bool is_special;       /* the command is one job's, so no other may have the cell */
+    uint64_t copy_ahead_bytes;
     const struct cell_handlers *handlers;
     void *user; /* NULL for a spare, and after cell_discard() */
 
@@ -55,6 +56,11 @@ struct cell {
     struct event *timer, *death, *listener;
     TAILQ_ENTRY(cell) in_pool;
 };
+
+static inline bool cell_is_spare(const struct cell *cell)
+{
+    return !cell->user && !cell->is_special && cell->state <= CELL_READY;
+}
 
 static inline enum maker cell_maker(const struct cell *cell)
 {

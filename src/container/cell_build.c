@@ -186,9 +186,13 @@ static int open_control(struct cell *cell, struct fds *given)
 /* `fds` come as NOTE_BUILT's, and go on as NOTE_FORK's. */
 static int put_guest_in(struct cell *cell, struct fds *fds, struct error *err)
 {
-    const struct note note = {
-        .type = NOTE_FORK, .cell = cell->id, .terms = cell->terms, .in_demand = pool_is_behind(cell->pool)
-    };
+    bool in_demand = pool_is_behind(cell->pool);
+    cell->copy_ahead_bytes = in_demand ? 0 : templates_copy_ahead_bytes(cell->pool, cell);
+    const struct note note = { .type = NOTE_FORK,
+                               .cell = cell->id,
+                               .terms = cell->terms,
+                               .in_demand = in_demand,
+                               .copy_ahead_bytes = cell->copy_ahead_bytes };
     bool has_doorway = cell->terms.networked && !cell->slot; /* a slot's comes from its init */
     if (fds->count != BUILT_COUNT + (size_t)has_doorway)
         return error_set(err, ERROR_SANDBOX, "out of file descriptors; raise the hard limit (ulimit -Hn)");

@@ -38,11 +38,6 @@ static bool suits(const struct cell *cell, const struct cell_terms *terms)
            (can_pause || !terms->pausable);
 }
 
-static bool is_spare(const struct cell *cell)
-{
-    return !cell->user && !cell->is_special && cell->state <= CELL_READY;
-}
-
 /* `request` is NULL but for a job whose variables must be there from the start. */
 static void write_command(const struct pool *pool, const struct request *request, struct buffer *record)
 {
@@ -108,10 +103,10 @@ static size_t trim(struct pool *pool)
     for (struct cell *cell = TAILQ_FIRST(&pool->cells), *next; cell; cell = next) {
         next = TAILQ_NEXT(cell, in_pool);
         size_t *kept = suits(cell, &pool->wanted) ? &suitable : &others[cell->terms.template];
-        if (is_spare(cell) && *kept >= most && cell->state == CELL_READY)
+        if (cell_is_spare(cell) && *kept >= most && cell->state == CELL_READY)
             cell_discard(cell);
         else
-            *kept += is_spare(cell);
+            *kept += cell_is_spare(cell);
     }
     return suitable;
 }
@@ -134,19 +129,31 @@ void pool_drop_network(struct pool *pool, int network_fd)
         fds_close(&pool->spent_networks);
 }
 
+/* The one that is nearest to ready, and of those one that has copied its template's memory ahead. */
+static struct cell *best_spare(const struct pool *pool, const struct cell_terms *terms, bool may_hold_copy)
+{
+    struct cell *best = NULL, *cell;
+    TAILQ_FOREACH (cell, &pool->cells, in_pool) {
+        if (!cell_is_spare(cell) || !suits(cell, terms) || (cell->copy_ahead_bytes > 0 && !may_hold_copy))
+            continue;
+        if (!best || cell->state > best->state || (cell->state == best->state && cell->copy_ahead_bytes > 0))
+            best = cell;
+    }
+    return best;
+}
+
 struct cell *pool_take(struct pool *pool, const struct job *job, struct error *err)
 {
     const struct request *request = &job->request;
     struct cell_terms terms = terms_for(pool, &request->limits, job->is_session || request->has_tools);
-    struct cell *cell = NULL, *each;
+    struct cell *cell = NULL;
     pool->has_served |= pool->nursery != NULL;
     terms.fresh |= request->needs_fresh;
     if (!request->needs_fresh) {
         terms.template = templates_choose(pool, job);
         pool->wanted = terms;
-        TAILQ_FOREACH (each, &pool->cells, in_pool)
-            if (is_spare(each) && suits(each, &terms) && (!cell || each->state > cell->state))
-                cell = each;
+        cell = best_spare(pool, &terms,
+                          !job->is_session && request->limits.memory_bytes >= TEMPLATES_ROOMY_BYTES);
     }
     if (!request->needs_fresh && (!cell || cell->state != CELL_READY))
         note_shortage(pool);
@@ -178,6 +185,12 @@ void spares_stock_template(struct pool *pool, uint8_t index)
 {
     struct cell_terms terms = pool->wanted;
     terms.template = index;
+    /* The new template may need the memory that was spent on copies. */
+    for (struct cell *cell = TAILQ_FIRST(&pool->cells), *next; cell; cell = next) {
+        next = TAILQ_NEXT(cell, in_pool);
+        if (cell_is_spare(cell) && cell->copy_ahead_bytes > 0)
+            cell_discard(cell);
+    }
     for (size_t count = 0; count < FIRST_SPARES && order(pool, &terms, NULL);)
         count++;
 }
@@ -188,7 +201,7 @@ void spares_drop_template(struct pool *pool, uint8_t index)
         pool->wanted.template = 0;
     for (struct cell *cell = TAILQ_FIRST(&pool->cells), *next; cell; cell = next) {
         next = TAILQ_NEXT(cell, in_pool);
-        if (is_spare(cell) && cell->terms.template == index)
+        if (cell_is_spare(cell) && cell->terms.template == index)
             cell_discard(cell);
     }
 }

@@ -9,8 +9,10 @@
 #define KEEP_MAX_US (960 * US_PER_S)
 /* When all places are taken, only a template that has been unused this long gives up its own. */
 #define EVICT_AFTER_US (5 * US_PER_S)
-/* Under this a package's import may be what meets the limit, and the verdict must not depend on timing. */
-#define PACKAGES_MIN_MEMORY_BYTES (UINT64_C(128) << 20)
+/* Copies made ahead: for each template with packages, and for all the others together with their own memory.
+ */
+#define PACKAGES_COPY_BYTES (UINT64_C(48) << 20)
+#define STANDARD_LIBRARY_BYTES (UINT64_C(34) << 20)
 enum {
     /* A pool whose cores are never free starts a template once this many jobs have gone without it. */
     WANTED_MAX = 4
@@ -78,7 +80,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 static uint32_t allowed_for(const struct pool *pool, const struct job *job)
 {
     /* BLAS sizes its pool as it loads, which in a template is by the Sandbox's share. */
-    bool suits_packages = job->limits.memory_bytes >= PACKAGES_MIN_MEMORY_BYTES &&
+    bool suits_packages = job->limits.memory_bytes >= TEMPLATES_ROOMY_BYTES &&
                           job->limits.cpus_milli == pool->options->limits.cpus_milli;
     return ~job->request.imports.avoided & (suits_packages ? UINT32_MAX : WARM_STANDARD_LIBRARY);
 }
@@ -175,6 +177,33 @@ void templates_start_wanted(struct pool *pool)
         templates->keep_us = MIN(2 * templates->keep_us, KEEP_MAX_US);
         templates->retired = 0;
     }
+}
+
+static bool has_packages(const struct template *template)
+{
+    return template->sets & ~WARM_STANDARD_LIBRARY;
+}
+
+uint64_t templates_copy_ahead_bytes(const struct pool *pool, const struct cell *spare)
+{
+    const struct template *all = pool->templates.all, *own = &all[spare->terms.template];
+    const struct cell *cell;
+    uint64_t used = 0;
+    if (own == all || spare->terms.slotted || spare->terms.pausable ||
+        pool->options->limits.memory_bytes < TEMPLATES_ROOMY_BYTES)
+        return 0;
+    TAILQ_FOREACH (cell, &pool->cells, in_pool) {
+        if (!cell_is_spare(cell) || cell->copy_ahead_bytes == 0)
+            continue;
+        if (&all[cell->terms.template] == own)
+            return 0;
+        used += has_packages(&all[cell->terms.template]) ? 0 : cell->copy_ahead_bytes;
+    }
+    for (size_t i = 1; i < TEMPLATES_MAX; i++)
+        used += has_packages(&all[i]) ? 0 : all[i].added_bytes;
+    uint64_t room =
+        has_packages(own) ? PACKAGES_COPY_BYTES : STANDARD_LIBRARY_BYTES - MIN(used, STANDARD_LIBRARY_BYTES);
+    return MIN(room, pool->templates.first_bytes + own->added_bytes);
 }
 
 void templates_ready(struct pool *pool, uint8_t index, const struct note *note)

@@ -9,7 +9,12 @@
 #include "engine/job.h"
 #include "wire/warm_sets.h"
 
+struct cell;
 struct pool;
+
+/* Under this, a package's import or a copy made ahead may be what meets the limit, and a verdict must not
+ * depend on timing. */
+#define TEMPLATES_ROOMY_BYTES (UINT64_C(128) << 20)
 
 enum template_state {
     TEMPLATE_NONE,
@@ -48,6 +53,9 @@ uint8_t templates_choose(struct pool *pool, const struct job *job);
 void templates_note_snippet(struct pool *pool, const struct job *job);
 /* Starts the template that was last wanted, unless that would take a core from a running job. */
 void templates_start_wanted(struct pool *pool);
+
+/* How much of its template's memory a new spare may copy ahead. Only one spare of a template does that. */
+uint64_t templates_copy_ahead_bytes(const struct pool *pool, const struct cell *spare);
 
 void templates_ready(struct pool *pool, uint8_t index, const struct note *note);
 /* Returns false if the template may have had cells, which are lost with it. */

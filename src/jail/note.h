@@ -80,6 +80,7 @@ struct note {
     uint32_t cell;
     struct cell_terms terms;
     bool in_demand; /* a job is waiting, so time spent on making this guest quick to answer is lost */
+    uint64_t copy_ahead_bytes; /* of its template's memory, which it may copy while it waits */
     int32_t pid;
     int32_t wait_status;
     uint64_t cpu_us;

@@ -5,7 +5,7 @@
 
 conformance: setup
 	scripts/install-packages requirements/hosts.apt
-	$(BIN)/python -m tests.conformance.compare $(ONLY)
+	PYTHONPATH=tests $(BIN)/python -m conformance.compare $(ONLY)
 
 hosts: setup
 	scripts/install-packages requirements/hosts.apt

@@ -26,6 +26,8 @@ import importlib.metadata
 def packages():
     return sorted({f"{d.name} {d.version}" for d in importlib.metadata.distributions()}, key=str.lower)
 """
+# A session gets its template before any snippet is known. Naming modules in one has them warm for the next.
+_USUAL_IMPORTS = "if False: import asyncio, numpy, pandas, matplotlib"
 
 
 class _Interpreter:
@@ -184,6 +186,11 @@ async def _describe(box: AsyncSandbox, options: dict[str, Any]) -> str:
     return "\n".join([*lines, f"Read-only data: {mounts}."] if mounts else lines)
 
 
+async def _warm_usual_imports(box: AsyncSandbox) -> None:
+    async with box.session() as session:
+        await session.run(_USUAL_IMPORTS)
+
+
 async def serve(options: dict[str, Any], max_chars: int) -> None:
     async with AsyncSandbox(**options) as box:
         interpreter = _Interpreter(box, max_chars)
@@ -196,4 +203,5 @@ async def serve(options: dict[str, Any], max_chars: int) -> None:
         server.add_tool(interpreter.get_file, annotations=reads)
         server.add_tool(interpreter.list_files, annotations=reads, structured_output=False)
         server.add_tool(interpreter.reset, annotations=writes, structured_output=False)
+        await _warm_usual_imports(box)
         await server.run_stdio_async()

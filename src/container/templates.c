@@ -53,13 +53,15 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     struct pool *pool = context;
     struct templates *templates = &pool->templates;
-    uint64_t keep_us = MIN(templates->keep_us, pool->options->limits.idle_timeout_us);
     uint64_t now_us = clock_now_us(), next_us = UINT64_MAX;
     (void)fd, (void)what;
     for (uint8_t i = 1; i < (uint8_t)TEMPLATES_MAX; i++) {
         struct template *template = &templates->all[i];
         if (template->state != TEMPLATE_READY)
             continue;
+        /* A session's code is not known when it takes its cell, so its template has to be there already. */
+        uint64_t keep_us = template->sets == templates->of_sessions ? KEEP_MAX_US : templates->keep_us;
+        keep_us = MIN(keep_us, pool->options->limits.idle_timeout_us);
         if (has_users(pool, i))
             template->used_us = now_us;
         if (template->used_us + keep_us > now_us) {

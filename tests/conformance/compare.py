@@ -13,6 +13,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from support import HUTCH
+
 from . import regrtest
 from .regrtest import Outcome
 
@@ -88,7 +90,6 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", help="such as test_os; all by default")
     parser.add_argument("-j", "--jobs", type=int, default=2 * len(os.sched_getaffinity(0)))
-    parser.add_argument("--hutch", type=Path, default=ROOT / ".venv" / "bin" / "hutch")
     parser.add_argument("--outside-only", action="store_true", help="only fill the cache of the baseline")
     return parser.parse_args()
 
@@ -108,8 +109,8 @@ def main() -> int:
         raise SystemExit("no module passes outside the sandbox, so there is nothing to compare")
     # A module with a few failures outside still has cases worth comparing.
     runnable = [module for module, outcome in outside.items() if outcome.verdict != "skipped"]
-    folder = _cache_folder("inside", python, args.hutch)
-    inside = _run_side(lambda module: regrtest.run_inside(args.hutch, module), runnable, folder, args.jobs)
+    folder = _cache_folder("inside", python, Path(HUTCH))
+    inside = _run_side(regrtest.run_inside, runnable, folder, args.jobs)
     print(f"The log of each failure is in {folder.relative_to(ROOT)}")
     return 0 if report(outside, inside, documented_modules()) else 1
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import base64
-import json
 import os
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
+
+import hutch
+from support.templates import RECORD, hint, warm_up
 
 # Debian's libpython3.11-testsuite is written for exactly this interpreter.
 PYTHON = "/usr/bin/python3.11"
@@ -107,17 +108,11 @@ def run_outside(module: str) -> Outcome:
         return judge(done.returncode, log, report.read_bytes() if report.exists() else b"")
 
 
-def run_inside(hutch: Path, module: str) -> Outcome:
-    """As `hutch run -m test` runs it for anyone."""
-    limits = [f"--{name}={value}" for name, value in _LIMITS.items()]
-    done = subprocess.run(
-        [str(hutch), "run", "--json", f"--python={PYTHON}", *limits, *_arguments(module)],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
-    if not done.stdout.startswith("{"):
-        raise RuntimeError(f"{module} did not start inside the sandbox:\n{done.stderr}")
-    result = json.loads(done.stdout)
-    log = f"{result['stdout']}{result['stderr']}\nstatus {result['status']}, limits {result['limits_hit']}"
-    return judge(result["exit_code"], log, base64.b64decode(result["files"].get(_REPORT, "")))
+def run_inside(module: str) -> Outcome:
+    """As `python -m test`, in a cell whose template has all the standard library's warm modules."""
+    code = f"{hint('asyncio')}assert {RECORD}\n__import__('runpy').run_module('test', None, '__main__', True)"
+    with hutch.Sandbox(python=PYTHON, **_LIMITS) as box:
+        warm_up(box, "asyncio")
+        result = box.run(code, args=_arguments(module)[2:], collect=[_REPORT])
+    log = f"{result.stdout}{result.stderr}\nstatus {result.status}, limits {result.limits_hit}"
+    return judge(result.exit_code, log, result.files.get(_REPORT, b""))

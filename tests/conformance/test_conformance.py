@@ -50,6 +50,6 @@ def test_the_comparison_needs_the_share_and_a_reason_for_the_rest(changed, docum
 def test_a_module_passes_inside_as_it_does_outside(module):
     outside = regrtest.run_outside(module)
     assert outside.verdict == "passed", outside.log
-    inside = regrtest.run_inside(compare.ROOT / ".venv" / "bin" / "hutch", module)
+    inside = regrtest.run_inside(module)
     assert inside.verdict == "passed", inside.log
     assert len(compare.lost_cases(outside, inside)) < len(outside.cases) / 10

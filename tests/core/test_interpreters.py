@@ -15,6 +15,7 @@ from support import CACHE
 
 PYENV = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
 INSTALLED = ["/usr/bin/python3", *sorted(map(str, PYENV.glob("versions/3.[1-9][0-9]*/bin/python")))]
+CONDA = ["python=3.10", "python=3.14", "python-freethreading=3.14"]
 TIDY = """
 import errno, os
 def error(remove, *args, **kwargs):
@@ -50,9 +51,7 @@ def test_installed_interpreters(python):
     check(python, ["starts-its-own-interpreter-and-a-shell", "traceback-shows-the-line-and-only-the-guest"])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("package", ["python=3.10", "python=3.14", "python-freethreading=3.14"])
-def test_conda_interpreters(package):
+def conda_python(package):
     prefix = CACHE / package.replace("=", "-")
     if not shutil.which("micromamba"):
         pytest.skip("micromamba is not installed")
@@ -60,7 +59,13 @@ def test_conda_interpreters(package):
         subprocess.run(
             ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package], check=True
         )
-    check(prefix / "bin/python", CASES)
+    return prefix / "bin/python"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("package", CONDA)
+def test_conda_interpreters(package):
+    check(conda_python(package), CASES)
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,18 @@
 """The pool of spares follows demand."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hutch
 from support import wait_until
-from support.processes import children, template
+from support.processes import children, link_text, template
 
 # SO_NETNS_COOKIE: unlike its inode's number, a network's cookie is never given to another.
 COOKIE = "import _socket; print(_socket.socket().getsockopt(1, 71, 8).hex())"
 
 
 def held_networks(supervisor):
-    return sum("net:[" in os.path.realpath(fd) for fd in Path(f"/proc/{supervisor}/fd").iterdir())
+    return sum("net:[" in link_text(fd) for fd in Path(f"/proc/{supervisor}/fd").iterdir())
 
 
 def test_a_rush_reuses_no_network_and_leaves_only_the_usual_spares():

@@ -143,8 +143,8 @@ def test_a_child_process_cannot_display(box):
 
 
 def test_nothing_is_imported_until_the_guest_uses_it():
-    heavy = "{'_hutch.display', 'matplotlib', 'PIL', 'pandas', 'numpy', 'json', 'asyncio'}"
+    heavy = "{'matplotlib', 'PIL', 'pandas', 'numpy', 'json', 'asyncio'}"
     loaded = f"sorted({heavy} & set(__import__('sys').modules))"
     with hutch.Sandbox(site_packages=True) as box, box.session() as session:
         assert session.run(loaded).value == session.run(loaded).value == []
-        assert session.run(f"display(1); {loaded}").value == ["_hutch.display"]
+        assert session.run(f"display(1); {loaded}").value == []

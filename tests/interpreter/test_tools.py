@@ -131,7 +131,7 @@ def test_calls_are_capped_in_size_both_ways(box):
 
 
 def test_an_unknown_tool_is_denied(box):
-    code = "import sys\ncall = sys.modules['_hutch.host']._tool\nprint(call('known')())\ncall('other')()"
+    code = "from _hutch.host import _tool as call\nprint(call('known')())\ncall('other')()"
     result = box.run(code, tools={"known": lambda: 1})
     assert (result.stdout, result.error.type) == ("1\n", "ToolError")
     assert result.denied == [hutch.Denial("tool", "other")]

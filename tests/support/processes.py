@@ -24,6 +24,14 @@ def is_alive(pid):
         return False
 
 
+def link_text(path):
+    """Of a link in /proc, which may have gone since it was listed."""
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
 def warden(supervisor):
     return children(children(supervisor)[0])[0]
 

@@ -1,0 +1,198 @@
+"""Templates start when programs want them, hold only the listed modules, and end when unused."""
+
+import os
+import signal
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import hutch
+from support import wait_until
+from support.processes import children, link_text, template
+from support.templates import RECORD, held, hint, warm_up
+from warm.twins import without_packages
+
+MIB = 1 << 20
+
+
+def warm_templates(box):
+    """They are the first template's children that stay in its PID namespace."""
+    first = template(box._supervisor.pid)
+    own = os.readlink(f"/proc/{first}/ns/pid")
+    return [pid for pid in children(first) if link_text(f"/proc/{pid}/ns/pid") == own]
+
+
+@pytest.fixture
+def with_numpy(tmp_path):
+    """Opens a Sandbox whose NumPy is this source."""
+    python = without_packages(sys.executable, tmp_path)
+    package = Path(sysconfig.get_path("purelib", vars={"base": tmp_path}), "numpy")
+    package.mkdir()
+
+    def open_box(source, **options):
+        (package / "__init__.py").write_text(source)
+        return hutch.Sandbox(python=python, site_packages=True, **options)
+
+    return open_box
+
+
+def test_a_sandbox_that_only_prints_starts_none():
+    with hutch.Sandbox(site_packages=True) as box:
+        assert all(box.run("import os, sys; print(1 + 1)").ok for _ in range(20))
+        assert warm_templates(box) == []
+        warm_up(box, "json")
+        assert len(warm_templates(box)) == 1
+        assert held(box) == set()
+
+
+def test_a_program_gets_the_smallest_that_serves_it():
+    with hutch.Sandbox() as box:
+        warm_up(box, "asyncio")
+        wait_until(lambda: "asyncio" not in held(box, "json"))
+        assert "json" in held(box, "json")
+
+
+def test_imports_in_a_program_s_other_files_count():
+    with hutch.Sandbox() as box:
+        wait_until(lambda: "csv" in held(box, files={"helper.py": "import csv"}))
+
+
+@pytest.mark.parametrize("options", [{"warm": False}, {"fresh": True}])
+def test_they_can_be_turned_off(options):
+    with hutch.Sandbox(**options) as box:
+        assert all(held(box, "json") == set() for _ in range(20))
+
+
+def test_one_that_goes_unused_ends_and_can_start_again():
+    with hutch.Sandbox(idle_timeout=0.5) as box:
+        warm_up(box, "json")
+        wait_until(lambda: warm_templates(box) == [])
+        warm_up(box, "json")
+
+
+def test_one_outlasts_its_running_job():
+    with hutch.Sandbox(idle_timeout=0.3) as box:
+        warm_up(box, "json")
+        result = box.run(f"import json, time\ntime.sleep(1)\nprint(bool({RECORD}))")
+        assert (result.status, result.stdout) == ("ok", "True\n")
+
+
+def test_runs_go_on_after_one_is_killed():
+    with hutch.Sandbox() as box:
+        warm_up(box, "json")
+        (killed,) = warm_templates(box)
+        os.kill(killed, signal.SIGKILL)
+        wait_until(lambda: not Path(f"/proc/{killed}").exists())
+
+        def is_warm_again():
+            try:
+                return "json" in held(box, "json")
+            except hutch.SandboxError:
+                return False
+
+        wait_until(is_warm_again)
+
+
+def test_a_guest_cannot_add_to_a_template():
+    with hutch.Sandbox() as box:
+        before = warm_up(box, "json")
+        for _ in range(10):
+            box.run(hint("this", "json.tool", "mine", "xml.dom") + "import json, mine", files={"mine.py": ""})
+        assert len(warm_templates(box)) == 1
+        assert held(box, "json", "this", "json.tool", "mine") == before
+
+
+def test_a_template_sees_nothing_of_the_job_that_wanted_it(with_numpy):
+    with with_numpy("import os, sys\nseen = os.listdir('/workspace'), dict(os.environ), sys.argv") as box:
+        wait_until(
+            lambda: "numpy" in held(box, "numpy", files={"secret": ""}, env={"A": "secret"}, args=["secret"])
+        )
+        assert "secret" not in box.run(f"{hint('numpy')}print({RECORD}['numpy'].module.seen)").stdout
+
+
+def test_a_run_s_changes_to_a_warm_module_stay_in_that_run():
+    with hutch.Sandbox() as box:
+        warm_up(box, "json")
+        code = "import json; print(hasattr(json, 'mark')); json.mark = 1"
+        assert {box.run(code).stdout for _ in range(10)} == {"False\n"}
+
+
+def test_no_run_waits_for_a_template(with_numpy):
+    """Only in the template, which has no program, does this NumPy take longer than the run may."""
+    with with_numpy("import os, time\nif not os.listdir('/workspace'): time.sleep(60)") as box:
+        box.run("import numpy")
+        wait_until(lambda: warm_templates(box))
+        for _ in range(10):
+            assert box.run(f"import numpy; print(bool({RECORD}))").stdout == "False\n"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "raise RuntimeError",
+        "os._exit(0)",
+        "os.abort()",
+        "threading.Thread(target=time.sleep, args=[60], daemon=True).start()",
+    ],
+)
+def test_a_package_that_cannot_be_warm_is_imported_by_each_run(with_numpy, fault):
+    with with_numpy(f"import os, threading, time\nif not os.listdir('/workspace'): {fault}") as box:
+        assert box.run("import numpy").ok
+        warm_up(box, "asyncio")  # they start one at a time
+        assert all(box.run("import numpy").ok for _ in range(10))
+        assert "numpy" not in held(box, "numpy")
+
+
+def test_a_run_with_little_memory_imports_packages_itself(with_numpy):
+    with with_numpy("") as box:
+        warm_up(box, "numpy")
+        assert "numpy" not in held(box, "numpy", memory="64m")
+
+
+def test_only_a_run_with_room_gets_a_spare_that_has_copied_its_template():
+    with hutch.Sandbox() as box:
+        warm_up(box, "asyncio")
+
+        def peak(**limits):
+            result = box.run("import asyncio, time; time.sleep(0.1)", **limits)
+            assert result.ok
+            return result.usage.peak_memory_bytes
+
+        wait_until(lambda: peak() > 10 * MIB or not peak(memory="8m"))
+        assert max(peak(memory="8m") for _ in range(5)) < 8 * MIB
+
+
+def test_preloads_stay_visible_beside_warm_modules():
+    with hutch.Sandbox(preload=["json", "random"]) as box:
+        warm_up(box, "statistics")
+        code = "import sys; print('json' in sys.modules, 'csv' in sys.modules)\nimport statistics, random\n"
+        printed = [box.run(f"{code}print(random.random())").stdout.splitlines() for _ in range(5)]
+        assert {each[0] for each in printed} == {"True False"}
+        assert len({each[1] for each in printed}) == 5
+
+
+@pytest.mark.parametrize(
+    ("modules", "draw"),
+    [
+        ("random", "random.random()"),
+        ("tempfile", "tempfile.mktemp()"),
+        ("uuid", "uuid.uuid4()"),
+        ("asyncio, ssl", "ssl.RAND_bytes(16)"),
+        ("numpy", "numpy.random.rand()"),
+        pytest.param("scipy.stats", "scipy.stats.norm.rvs()", marks=pytest.mark.slow),
+        pytest.param("sympy", "sympy.core.random.random()", marks=pytest.mark.slow),
+        pytest.param(
+            "sklearn, multiprocessing",
+            "bytes(multiprocessing.current_process().authkey)",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_warm_generators_differ_from_run_to_run(modules, draw):
+    with hutch.Sandbox(site_packages=True) as box:
+        warm_up(box, *modules.split(", "))
+        results = [box.run(f"import {modules}\nprint({draw})") for _ in range(6)]
+        assert all(result.ok for result in results)
+        assert len({result.stdout for result in results}) == 6

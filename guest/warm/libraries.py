@@ -48,11 +48,18 @@ def _has_default_style() -> bool:
     return all(value == first.get(key) for key, value in now.items() if not key.startswith("backend"))
 
 
+def _has_no_backend_to_check() -> bool:
+    """As pyplot loads, it gives up a backend that needs a screen, unless `matplotlib.use` chose it."""
+    settings = getattr(sys.modules.get("matplotlib"), "rcParams", {})
+    return not (dict.get(settings, "backend_fallback") and isinstance(dict.get(settings, "backend"), str))
+
+
 # What must hold for a module to be handed over, where it reads files or settings as it loads.
 CONDITIONS: "dict[str, Callable[[], bool]]" = {
     "matplotlib": _lacks("matplotlibrc", "~/.config/matplotlib/matplotlibrc"),
     "matplotlib.style": _lacks("~/.config/matplotlib/stylelib"),
     "matplotlib.font_manager": _lacks("~/.fonts", "~/.local/share/fonts"),
+    "matplotlib.pyplot": _has_no_backend_to_check,
     "seaborn": _has_default_style,
 }
 
@@ -87,6 +94,13 @@ def _make_folders(matplotlib: "Any") -> None:
             pass  # the disk is full
 
 
+def _skip_backend_check(pyplot: "Any") -> None:
+    for leftover in (
+        () if pyplot.rcParams["backend_fallback"] else ("requested_backend", "available_backends")
+    ):
+        vars(pyplot).pop(leftover, None)
+
+
 # Called as a module is handed over, for what it took from the moment or the place of its import.
 REFRESHERS: "dict[str, Callable[[Any], None]]" = {
     "logging": _restart_clock,
@@ -94,6 +108,7 @@ REFRESHERS: "dict[str, Callable[[Any], None]]" = {
     "multiprocessing.process": _renew_process,
     "multiprocessing": _alias_main,
     "matplotlib": _make_folders,
+    "matplotlib.pyplot": _skip_backend_check,
 }
 # The globals that those set, and those that `threading` makes anew when the program forks.
 REFRESHED = frozenset(
@@ -101,6 +116,8 @@ REFRESHED = frozenset(
         "_startTime",
         "_counter",
         "ORIGINAL_DIR",
+        "requested_backend",
+        "available_backends",
         "_active_limbo_lock",
         "_shutdown_locks",
         "_shutdown_locks_lock",

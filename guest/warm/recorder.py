@@ -59,6 +59,7 @@ class Recorder:
         self._first_names = set(sys.modules)
         self._known_names = set(sys.modules)
         self._first: list[graph.Module] = []
+        self._with_registries: list[graph.Module] = []
 
     def record(self, names: list[str]) -> None:
         path = sys.path[:]
@@ -147,7 +148,7 @@ class Recorder:
         if is_crossing:
             self._look(self._first_in_area(), self._first + self._shown)
         else:
-            self._look(importer, [])
+            self._look(importer, self._with_registries)
         self._stack.append(at)
         self._note_use(parent)
         try:
@@ -160,7 +161,8 @@ class Recorder:
             raise
         finally:
             self._stack.pop()
-        self._look(at, self._first + self._shown if is_crossing else [module.parent] if module.parent else [])
+        nearby = [*self._with_registries, module.parent] if module.parent else self._with_registries
+        self._look(at, self._first + self._shown if is_crossing else nearby)
         if name in libraries.REFRESHERS:
             at.steps.append(graph.Effect(libraries.REFRESHERS[name], loaded))
         if name in libraries.CONDITIONS:
@@ -195,6 +197,7 @@ class Recorder:
                 self._lists.append((registry, registry[:], registry[:]))
             else:
                 self._watch(module, None, registry)
+                self._with_registries.append(module)
         return module
 
     def _watch(self, module: graph.Module, owner: object, namespace: "dict[Any, Any]") -> None:

@@ -35,6 +35,7 @@ class Spies:
         self._loggers: dict[str, Any] = {}
         self._first_loggers: dict[str, Any] = {}
         self._patch(type(os.environ), "__getitem__", self._get_variable)
+        self._patch(type(os.environ), "setdefault", self._set_default_variable)
         self._patch(os, "register_at_fork", self._register_at_fork)
         self.reset()
 
@@ -107,6 +108,12 @@ class Spies:
         if (at := self._current()) and isinstance(name, str | bytes):
             at.variables.add(os.fsdecode(name))
         return original(environment, name)
+
+    def _set_default_variable(self, original: "Any", environment: object, name: str, value: str) -> "Any":
+        """This changes nothing if another module came first, which a program may not import."""
+        if at := self._current():
+            at.steps.append(graph.Effect(original, environment, name, value))
+        return original(environment, name, value)
 
     def _get_build_variables(self, original: "Any", *names: str) -> "Any":
         """The first call imports a module, and any of the callers may be a program's first."""

@@ -43,7 +43,6 @@ def check_order(twins, seed):
     names = chance.sample(importable(twins), chance.randint(1, 8)) + chance.sample(COLD, seed % 2)
     chance.shuffle(names)
     twins.compare(program(chance, names))
-    assert twins.handed_over > 0 or twins.refused == 0
     return twins.handed_over, twins.refused
 
 
@@ -60,7 +59,7 @@ def check_shadows(twins, seed):
 def test_standard_modules_in_any_order(standard):
     handed_over, refused = map(sum, zip(*(check_order(standard, seed) for seed in range(60)), strict=True))
     assert handed_over > 1000
-    assert refused < handed_over / 20
+    assert refused == 0
 
 
 def test_standard_modules_beside_shadowing_files(standard):
@@ -78,7 +77,8 @@ def test_each_standard_module_alone(standard):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_packages_in_any_order(scientific, seed):
-    assert check_order(scientific, seed)[0] > 0
+    handed_over, refused = check_order(scientific, seed)
+    assert (handed_over > 0, refused) == (True, 0)
 
 
 @pytest.mark.slow

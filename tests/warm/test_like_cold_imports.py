@@ -34,6 +34,7 @@ HANDED_OVER = {
         "import concurrent.futures, time\n"
         "concurrent.futures.ThreadPoolExecutor().submit(lambda: (time.sleep(0.1), open('done', 'w').close()))"
     ),
+    "imports between other statements": "import threading\nx = 1\nimport logging, random\ny = 2\nimport asyncio",
     "reload": "import importlib, json\nprint(importlib.reload(json) is json, json.dumps([1]))",
     "a second import after removal": "import json\nfirst = json\ndel sys.modules['json']\nimport json\nprint(json is first)",
     "find_spec imports nothing": "import importlib.util\nprint(importlib.util.find_spec('asyncio').origin)",
@@ -160,6 +161,16 @@ PACKAGES = {
     "seaborn": (f"import seaborn\nseaborn.set_theme()\n{PLOT}", {}, True),
     "warnings are ignored first": (f"import warnings\nwarnings.filterwarnings('ignore')\n{FRAME}", {}, True),
     "a backend is chosen": (f"import matplotlib\nmatplotlib.use('Agg')\n{PLOT}", {}, True),
+    "several, between other statements": (
+        f"import numpy, json\nx = 1\n{FRAME}\n{PLOT}\nimport seaborn\n{FIT}",
+        {},
+        True,
+    ),
+    "a backend that needs a screen": (
+        f"import matplotlib\nmatplotlib.rcParams['backend'] = 'TkAgg'\n{PLOT}",
+        {},
+        False,
+    ),
     "numpy reads a variable": (f"_os.environ['NPY_PROMOTION_STATE'] = 'weak'\n{NUMPY_SUM}", {}, False),
     "matplotlib reads a variable": (
         "_os.environ['MPLBACKEND'] = 'svg'\nimport matplotlib.pyplot\nprint(matplotlib.get_backend())",
@@ -179,12 +190,31 @@ PACKAGES = {
 def test_a_module_is_handed_over(standard, name):
     standard.compare(HANDED_OVER[name])
     assert standard.handed_over > 0
+    assert standard.refused == 0
 
 
 @pytest.mark.parametrize("name", IMPORTED_FOR_REAL)
 def test_a_module_is_imported_for_real(standard, name):
     standard.compare(*IMPORTED_FOR_REAL[name])
     assert standard.refused > 0
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import os\nos.urandom = bytes",
+        "import patcher",
+        "try:\n    from json import nothing\nexcept ImportError:\n    __import__('os').urandom = bytes",
+        "import os\nfor _ in 'ab':\n    import json\n    os.urandom = bytes",
+    ],
+)
+def test_a_patch_among_a_program_s_first_imports_is_seen(standard, start):
+    code = f"{start}\nimport secrets\nprint(secrets.token_hex(2))"
+    assert standard.box.run(code, files={"patcher.py": "import os; os.urandom = bytes"}).stdout == "0000\n"
+
+
+def test_a_file_shadows_a_program_s_first_imports(standard):
+    assert standard.box.run("import json, secrets", files={"hmac.py": "exit(7)"}).exit_code == 7
 
 
 @pytest.mark.parametrize("name", NEVER_WARM)

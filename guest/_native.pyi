@@ -24,6 +24,9 @@ def count_real_imports() -> int:
 def changed_names(lists: list[list[list[Any]]]) -> list[tuple[list[Any], Any]]:
     """For the [owner, dictionary, copy] in the lists: each with a key where it and its copy differ."""
 
+def forget_module(native: object) -> None:
+    """Have a native module that looks for an earlier instance of itself find none."""
+
 def forget_pybind11() -> None:
     """Let a pybind11 module that is loaded again register its classes again."""
 

@@ -1,6 +1,6 @@
 """An uncaught exception: printed as Python prints it, and described for the result."""
 
-import io
+import _io
 import sys
 
 from . import builtin_module, channel
@@ -46,7 +46,7 @@ def _drop_our_frames(error: BaseException) -> None:
 
 
 def _format(error: BaseException) -> "Steps[str]":
-    stderr, captured = getattr(sys, "stderr", None), io.StringIO()
+    stderr, captured = getattr(sys, "stderr", None), _io.StringIO()
     sys.stderr = captured
     yield sys.__excepthook__, (type(error), error, error.__traceback__)
     sys.stderr = stderr

@@ -117,6 +117,15 @@ PyObject *imports_changed_names(PyObject *module, PyObject *lists)
     return changes;
 }
 
+PyObject *imports_forget_module(PyObject *module, PyObject *native)
+{
+    (void)module;
+    void *definition = PyModule_GetDef(native);
+    if (!definition || (PyState_FindModule(definition) && PyState_RemoveModule(definition) < 0))
+        return NULL;
+    return python_none();
+}
+
 static void remove_pybind11_entries(PyObject *dictionary)
 {
     static const char prefix[] = "__pybind11_"; /* its registry of types, and its cache of modules */

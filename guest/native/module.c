@@ -96,6 +96,7 @@ static const struct python_method methods[] = {
     { "hook_imports", imports_hook, METH_VARARGS, NULL },
     { "changed_names", imports_changed_names, METH_O, NULL },
     { "count_real_imports", imports_count_real, METH_NOARGS, NULL },
+    { "forget_module", imports_forget_module, METH_O, NULL },
     { "forget_pybind11", imports_forget_pybind11, METH_NOARGS, NULL },
     { "fill_holes", heap_fill_holes, METH_NOARGS, NULL },
     { "make_private", shared_make_private, METH_VARARGS, NULL },

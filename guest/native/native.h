@@ -10,6 +10,7 @@ PyObject *template_serve(PyObject *module, PyObject *files);
 PyObject *imports_hook(PyObject *module, PyObject *arguments);
 PyObject *imports_changed_names(PyObject *module, PyObject *lists);
 PyObject *imports_count_real(PyObject *module, PyObject *unused);
+PyObject *imports_forget_module(PyObject *module, PyObject *native);
 PyObject *imports_forget_pybind11(PyObject *module, PyObject *unused);
 PyObject *heap_fill_holes(PyObject *module, PyObject *unused);
 PyObject *job_say_ready(PyObject *module, PyObject *version);

@@ -9,9 +9,11 @@
 #include "jail/layout.h"
 #include "wire/warm_sets.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 
 enum {
     KEPT_MAX = FDS_MAX - 6
@@ -60,11 +62,22 @@ static PyObject *modules_of(uint32_t sets)
     return Py_BuildValue("s", buffer_text(&names));
 }
 
-static uint64_t resident_bytes(void)
+/* Libraries' pages are shared with others, and gVisor's totals do not tell them apart. */
+static uint64_t anonymous_bytes(void)
 {
-    char status[4096] = "";
-    file_read_at(AT_FDCWD, "/proc/self/status", status, sizeof status);
-    return file_field(status, "VmRSS:", 0) * 1024;
+    FILE *smaps = fopen("/proc/self/smaps", "re");
+    uint64_t total_kib = 0;
+    bool is_anonymous = false;
+    if (!smaps)
+        return 0;
+    for (char line[512]; fgets(line, sizeof line, smaps);) {
+        if (!isupper((unsigned char)line[0]))
+            is_anonymous = strstr(line, " rw-p 00000000 00:00 0 ") != NULL;
+        else if (is_anonymous)
+            total_kib += file_field(line, "Rss:", 0);
+    }
+    (void)fclose(smaps);
+    return total_kib * 1024;
 }
 
 static void read_kept(PyObject *files, struct fds *kept, bool *is_shareable)
@@ -95,7 +108,7 @@ PyObject *template_serve(PyObject *module, PyObject *files)
 {
     struct fds kept = { 0 }, given;
     bool is_shareable[KEPT_MAX] = { false };
-    struct note note = { .type = NOTE_TEMPLATE_READY, .memory_bytes = resident_bytes() };
+    struct note note = { .type = NOTE_TEMPLATE_READY, .memory_bytes = anonymous_bytes() };
     (void)module;
     read_kept(files, &kept, is_shareable);
     inherit_code_pages();

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 # Where one of these is part of the interpreter it cannot be copied, and before 3.13 it cannot be set up
 # twice. The module that it speeds up then uses its Python version, as on a build without it.
-_ACCELERATORS = ("_asyncio", "_decimal", "_elementtree", "_pickle", "_zoneinfo")
+_ACCELERATORS = ("_asyncio", "_decimal", "_zoneinfo")
+# These return their first instance, which uses the warm modules, if they can find it.
+_SINGLETONS = ("_elementtree", "_pickle")
 
 _create_dynamic = _imp.create_dynamic
 _loaded: dict[str, graph.Module] = {}
@@ -35,10 +37,13 @@ def install() -> None:
     vars(_imp)["create_dynamic"] = _create
 
 
-def check_reloadable(module: graph.Module) -> None:
+def prepare_real_import(module: graph.Module) -> None:
     name = module.name
-    is_stale = module.state == graph.REFUSED and name in _ACCELERATORS and name in sys.builtin_module_names
-    if is_stale and sys.version_info < (3, 13):
+    if module.state != graph.REFUSED or name not in sys.builtin_module_names:
+        return
+    if name in _SINGLETONS:
+        _native.forget_module(module.module)
+    elif name in _ACCELERATORS and sys.version_info < (3, 13):
         raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 

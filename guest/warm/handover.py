@@ -40,5 +40,5 @@ def _provide(name: str) -> object:
             module.state = graph.REFUSED
     finally:
         _imp.release_lock()
-    extensions.check_reloadable(module)
+    extensions.prepare_real_import(module)
     return None

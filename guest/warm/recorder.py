@@ -27,7 +27,7 @@ class Import:
 
     def __init__(self, module: graph.Module) -> None:
         self.module = module
-        self.area = module.name.split(".")[:2]
+        self.area = _area(module.name)
         self.steps: list[graph.Module | graph.Effect] = []
         self.conditions: list[Callable[[], bool]] = []
         self.searched: set[str] = set()
@@ -140,16 +140,15 @@ class Recorder:
 
     def _load(self, name: str, import_: "Any") -> "Any":
         importer, parent = self._stack[-1], name.rpartition(".")[0]
-        at = Import(self._add_record(name))
-        module = at.module
-        module.parent = graph.modules.get(parent) or self._added_by.get(parent)
         # Comparing every namespace at every import would take seconds, so within a subpackage it is put off.
-        is_crossing = at.area != importer.area
+        is_crossing = _area(name) != importer.area
         if is_crossing:
             self._look(self._first_in_area(), self._first + self._shown)
         else:
             self._look(importer, self._with_registries)
-        self._stack.append(at)
+        module = self._add_record(name)
+        module.parent = graph.modules.get(parent) or self._added_by.get(parent)
+        self._stack.append(at := Import(module))
         self._note_use(parent)
         try:
             loaded = self._original["_find_and_load"](name, import_)
@@ -287,6 +286,10 @@ class Recorder:
 
 
 _HOOKED = ("_find_and_load", "_lock_unlock_module", "_handle_fromlist", "_new_module")
+
+
+def _area(name: str) -> list[str]:
+    return name.split(".")[:2]
 
 
 def _in_batches(make: "Callable[[], _T]") -> "Iterator[_T]":

@@ -82,8 +82,10 @@ static void explain_end(struct nursery *nursery, enum maker maker, struct error 
 {
     struct note note;
     AUTO_FDS struct fds fds = { 0 };
-    /* A step that failed before the template ran is reported on the warden's socket. */
-    while (note_receive(event_get_fd(nursery->notes[MAKER_WARDEN]), &note, &fds) > 0) {
+    /* A step that failed before the first template ran is reported on the warden's socket. The Sandbox
+     * outlives a warm template, so for one of those the notes there must stay. */
+    while (maker <= MAKER_TEMPLATE &&
+           note_receive(event_get_fd(nursery->notes[MAKER_WARDEN]), &note, &fds) > 0) {
         fds_close(&fds);
         if (note.type == NOTE_FAILED) {
             *err = note.error;

@@ -26,7 +26,7 @@ struct slots {
     uint64_t cores;
     struct slot *template;
     LIST_HEAD(, slot) cells;
-    uint64_t template_bytes;              /* the most that the warm templates hold */
+    uint64_t template_bytes;              /* the least that the warm templates hold */
     uint64_t idle_bytes, idle_heap_bytes; /* what the kernel held besides, when it last had no cell */
 };
 

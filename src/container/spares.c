@@ -130,11 +130,12 @@ void pool_drop_network(struct pool *pool, int network_fd)
 }
 
 /* The one that is nearest to ready, and of those one that has copied its template's memory ahead. */
-static struct cell *best_spare(const struct pool *pool, const struct cell_terms *terms, bool may_hold_copy)
+static struct cell *best_spare(const struct pool *pool, const struct cell_terms *terms, uint64_t memory_bytes)
 {
     struct cell *best = NULL, *cell;
     TAILQ_FOREACH (cell, &pool->cells, in_pool) {
-        if (!cell_is_spare(cell) || !suits(cell, terms) || (cell->copy_ahead_bytes > 0 && !may_hold_copy))
+        if (!cell_is_spare(cell) || !suits(cell, terms) ||
+            cell->copy_ahead_bytes > memory_bytes / COPY_AHEAD_SHARE)
             continue;
         if (!best || cell->state > best->state || (cell->state == best->state && cell->copy_ahead_bytes > 0))
             best = cell;
@@ -152,8 +153,8 @@ struct cell *pool_take(struct pool *pool, const struct job *job, struct error *e
     if (!request->needs_fresh) {
         terms.template = templates_choose(pool, job);
         pool->wanted = terms;
-        cell = best_spare(pool, &terms,
-                          !job->is_session && request->limits.memory_bytes >= TEMPLATES_ROOMY_BYTES);
+        uint64_t taken_bytes = MIN(request->file_bytes + request->code.size, request->limits.memory_bytes);
+        cell = best_spare(pool, &terms, job->is_session ? 0 : request->limits.memory_bytes - taken_bytes);
     }
     if (!request->needs_fresh && (!cell || cell->state != CELL_READY))
         note_shortage(pool);

@@ -9,13 +9,18 @@
 #define KEEP_MAX_US (960 * US_PER_S)
 /* When all places are taken, only a template that has been unused this long gives up its own. */
 #define EVICT_AFTER_US (5 * US_PER_S)
+/* Under this a package's import may be what meets the limit, and the verdict must not depend on timing. */
+#define PACKAGES_MIN_MEMORY_BYTES (UINT64_C(128) << 20)
 /* Copies made ahead: for each template with packages, and for all the others together with their own memory.
  */
 #define PACKAGES_COPY_BYTES (UINT64_C(48) << 20)
-#define STANDARD_LIBRARY_BYTES (UINT64_C(34) << 20)
+#define STANDARD_LIBRARY_BYTES (UINT64_C(25) << 20)
 enum {
     /* A pool whose cores are never free starts a template once this many jobs have gone without it. */
-    WANTED_MAX = 4
+    WANTED_MAX = 4,
+    /* No run's limits cover a template's loading, so jobs that keep asking for others get a tenth of a core.
+     */
+    REST_PER_LOAD = 9,
 };
 
 static bool has_failed(const struct templates *templates, uint32_t sets)
@@ -82,7 +87,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 static uint32_t allowed_for(const struct pool *pool, const struct job *job)
 {
     /* BLAS sizes its pool as it loads, which in a template is by the Sandbox's share. */
-    bool suits_packages = job->limits.memory_bytes >= TEMPLATES_ROOMY_BYTES &&
+    bool suits_packages = job->limits.memory_bytes >= PACKAGES_MIN_MEMORY_BYTES &&
                           job->limits.cpus_milli == pool->options->limits.cpus_milli;
     return ~job->request.imports.avoided & (suits_packages ? UINT32_MAX : WARM_STANDARD_LIBRARY);
 }
@@ -146,7 +151,8 @@ void templates_note_snippet(struct pool *pool, const struct job *job)
 /* A free place, or else that of the template which has gone unused longest. 0 if there is neither. */
 static uint8_t find_place(const struct pool *pool)
 {
-    uint64_t oldest_us = clock_now_us() - EVICT_AFTER_US;
+    uint64_t now_us = clock_now_us();
+    uint64_t oldest_us = now_us < pool->templates.evict_after_us ? 1 : now_us - EVICT_AFTER_US;
     uint8_t place = 0;
     for (uint8_t i = 1; i < (uint8_t)TEMPLATES_MAX; i++) {
         const struct template *template = &pool->templates.all[i];
@@ -175,6 +181,7 @@ void templates_start_wanted(struct pool *pool)
     if (nursery_fork_template(pool->nursery, index, sets) < 0)
         return;
     templates->all[index] = (struct template){ .state = TEMPLATE_STARTING, .sets = sets };
+    templates->started_us = clock_now_us();
     if (!(sets & ~templates->retired)) {
         templates->keep_us = MIN(2 * templates->keep_us, KEEP_MAX_US);
         templates->retired = 0;
@@ -191,8 +198,7 @@ uint64_t templates_copy_ahead_bytes(const struct pool *pool, const struct cell *
     const struct template *all = pool->templates.all, *own = &all[spare->terms.template];
     const struct cell *cell;
     uint64_t used = 0;
-    if (own == all || spare->terms.slotted || spare->terms.pausable ||
-        pool->options->limits.memory_bytes < TEMPLATES_ROOMY_BYTES)
+    if (own == all || spare->terms.slotted || spare->terms.pausable)
         return 0;
     TAILQ_FOREACH (cell, &pool->cells, in_pool) {
         if (!cell_is_spare(cell) || cell->copy_ahead_bytes == 0)
@@ -205,6 +211,7 @@ uint64_t templates_copy_ahead_bytes(const struct pool *pool, const struct cell *
         used += has_packages(&all[i]) ? 0 : all[i].added_bytes;
     uint64_t room =
         has_packages(own) ? PACKAGES_COPY_BYTES : STANDARD_LIBRARY_BYTES - MIN(used, STANDARD_LIBRARY_BYTES);
+    room = MIN(room, pool->options->limits.memory_bytes / COPY_AHEAD_SHARE);
     return MIN(room, pool->templates.first_bytes + own->added_bytes);
 }
 
@@ -220,6 +227,8 @@ void templates_ready(struct pool *pool, uint8_t index, const struct note *note)
         templates->first_bytes = note->memory_bytes;
         return;
     }
+    templates->evict_after_us =
+        template->used_us + REST_PER_LOAD * (template->used_us - templates->started_us);
     template->added_bytes = note->memory_bytes - MIN(note->memory_bytes, templates->first_bytes);
     note_memory(pool);
     spares_stock_template(pool, index);

@@ -12,9 +12,8 @@
 struct cell;
 struct pool;
 
-/* Under this, a package's import or a copy made ahead may be what meets the limit, and a verdict must not
- * depend on timing. */
-#define TEMPLATES_ROOMY_BYTES (UINT64_C(128) << 20)
+/* A copy made ahead counts as the run's memory, so it may be only this fraction of the limit. */
+#define COPY_AHEAD_SHARE 8
 
 enum template_state {
     TEMPLATE_NONE,
@@ -27,7 +26,7 @@ struct template
     enum template_state state;
     uint32_t sets;
     uint64_t used_us;
-    uint64_t added_bytes; /* its memory beyond the first template's */
+    uint64_t added_bytes; /* its anonymous memory beyond the first template's */
 };
 
 struct templates {
@@ -38,7 +37,8 @@ struct templates {
     uint32_t of_sessions; /* those that snippets have imported, which later sessions start with */
     uint32_t retired;     /* those that were in a template that went unused */
     uint64_t keep_us;
-    uint64_t first_bytes;                           /* the first template's memory */
+    uint64_t started_us, evict_after_us; /* when the latest one started, and when the next may displace one */
+    uint64_t first_bytes;                /* the first template's memory */
     uint64_t failed[WARM_BIT(WARM_SET_COUNT) / 64]; /* a bit for each union of sets that did not load */
     struct event *timer;
 };

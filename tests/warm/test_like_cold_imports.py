@@ -166,8 +166,8 @@ PACKAGES = {
         {},
         True,
     ),
-    "a backend that needs a screen": (
-        f"import matplotlib\nmatplotlib.rcParams['backend'] = 'TkAgg'\n{PLOT}",
+    "a backend set without a check": (
+        f"import matplotlib\nmatplotlib.rcParams['backend'] = 'agg'\n{PLOT}",
         {},
         False,
     ),

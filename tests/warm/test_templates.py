@@ -1,9 +1,11 @@
 """Templates start when programs want them, hold only the listed modules, and end when unused."""
 
+import itertools
 import os
 import signal
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -31,7 +33,10 @@ def with_numpy(tmp_path):
     package = Path(sysconfig.get_path("purelib", vars={"base": tmp_path}), "numpy")
     package.mkdir()
 
-    def open_box(source, **options):
+    def open_box(source, empty_packages=(), **options):
+        for name in empty_packages:
+            package.with_name(name).mkdir()
+            (package.with_name(name) / "__init__.py").touch()
         (package / "__init__.py").write_text(source)
         return hutch.Sandbox(python=python, site_packages=True, **options)
 
@@ -160,8 +165,32 @@ def test_only_a_run_with_room_gets_a_spare_that_has_copied_its_template():
             assert result.ok
             return result.usage.peak_memory_bytes
 
-        wait_until(lambda: peak() > 10 * MIB or not peak(memory="8m"))
+        wait_until(lambda: peak() > 10 * MIB)
         assert max(peak(memory="8m") for _ in range(5)) < 8 * MIB
+        for _ in range(5):
+            assert peak(memory="128m", files={"a": bytes(118 * MIB)}, collect=[]) < 126 * MIB
+
+
+def test_templates_that_fail_hold_up_no_other_job(with_numpy):
+    """Each union of groups fails by itself, while other threads' cells are being built."""
+    others = ["asyncio", "PIL", "sympy", "pandas", "matplotlib", "scipy"]
+    programs = [hint("numpy", *names) for size in range(4) for names in itertools.combinations(others, size)]
+    with with_numpy("raise RuntimeError", others[1:], concurrency=4) as box, ThreadPoolExecutor(4) as threads:
+        runs = [threads.submit(box.run, program) for program in programs for _ in range(20)]
+        unfinished = wait(runs, timeout=100).not_done
+        box.close()
+        assert not unfinished
+        assert all(run.result().ok for run in runs)
+
+
+@pytest.mark.slow
+def test_under_gvisor_templates_do_not_raise_a_run_s_memory_limit():
+    hog = "import time; held = b'x' * (160 << 20); time.sleep(5)"
+    with hutch.Sandbox(isolation="gvisor", site_packages=True) as box:
+        for names in (["numpy"], ["pandas"], ["scipy"], ["pandas", "PIL"], ["pandas", "scipy"]):
+            warm_up(box, *names)
+        assert box.run(hog, memory="128m").status == "memory_limit"
+        assert box.run(f"import pandas, scipy.stats\n{hog.replace('160', '64')}", memory="128m").ok
 
 
 def test_preloads_stay_visible_beside_warm_modules():

@@ -92,7 +92,10 @@ def _indent(code):
 
 
 def _difference(*texts):
-    """Addresses differ between any two runs, and a guest sees a virtual environment at /hutch."""
-    plain, warm = (re.sub(r"0x[0-9a-f]{6,}", "", text).replace(", ", ",\n").splitlines() for text in texts)
+    """Addresses differ between any two runs. CPython 3.13's hint needs the folder that it was started on."""
+    plain, warm = (
+        re.sub(r"0x[0-9a-f]{6,}| \(consider renaming .*", "", text).replace(", ", ",\n").splitlines()
+        for text in texts
+    )
     changes = () if plain == warm else difflib.unified_diff(plain, warm, "plain", "warm", lineterm="", n=1)
     return "\n".join(itertools.islice(changes, 40))

@@ -2,8 +2,8 @@
 
 import subprocess
 import sys
-import time
 import tempfile
+import time
 from collections.abc import Iterator
 
 import hutch

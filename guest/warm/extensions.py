@@ -1,7 +1,7 @@
 """Real imports of native modules that the template has loaded already.
 
 A process loads a shared library once, and the library's variables keep pointing at the warm modules. NumPy
-refuses a second import outright. So a real import is given a copy of the file, which has variables of its own.
+refuses a second import outright. So a real import loads a copy of the file, with variables of its own.
 """
 
 import _imp
@@ -15,6 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# The standard library's native modules keep no state of their own outside the module object.
+_CAN_SET_UP_TWICE = sys.version_info >= (3, 13)
 # Where one of these is part of the interpreter it cannot be copied, and before 3.13 it cannot be set up
 # twice. The module that it speeds up then uses its Python version, as on a build without it.
 _ACCELERATORS = ("_asyncio", "_decimal", "_zoneinfo")
@@ -28,6 +30,8 @@ _copies: dict[str, str] = {}
 
 def install() -> None:
     for module in graph.modules.values():
+        if _CAN_SET_UP_TWICE and module.name in sys.stdlib_module_names:
+            continue
         if module.is_native and module.state != graph.VISIBLE and hasattr(module.module, "__file__"):
             _loaded[module.module.__file__] = module
     # The interpreter leaves a frame with these names out of tracebacks and warnings.
@@ -43,7 +47,7 @@ def prepare_real_import(module: graph.Module) -> None:
         return
     if name in _SINGLETONS:
         _native.forget_module(module.module)
-    elif name in _ACCELERATORS and sys.version_info < (3, 13):
+    elif name in _ACCELERATORS and not _CAN_SET_UP_TWICE:
         raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 

@@ -82,7 +82,7 @@ class Recorder:
     def _import_alone(self, name: str) -> None:
         self._look(None, self._first)
         self._stack.append(Import(graph.Module()))
-        try:
+        try:  # noqa: SIM105 - contextlib is not loaded
             __import__(name)
         except ModuleNotFoundError:
             pass  # not in this build or version

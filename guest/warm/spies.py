@@ -1,4 +1,4 @@
-"""Sees what an import does to the environment, warnings, loggers, standard streams, and exit and fork hooks."""
+"""Sees what an import does to the environment, warnings, loggers, streams, and exit and fork hooks."""
 
 import os
 import sys

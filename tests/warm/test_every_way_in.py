@@ -11,7 +11,7 @@ from server.serving import Server
 from support import cli, wait_until
 from support.templates import RECORD, warm_up
 from warm.test_import_orders import check_order, check_shadows
-from warm.test_like_cold_imports import HANDED_OVER, IMPORTED_FOR_REAL
+from warm.test_like_cold_imports import PROGRAMS
 from warm.twins import Twins, without_packages
 
 WAS_HANDED_OVER = f"getattr({RECORD}.get('csv'), 'state', 0) == 1"
@@ -39,7 +39,7 @@ def test_each_isolation(tier):
     "options", [{"isolation": "gvisor"}, {"cgroup_parent": "none"}], ids=["gvisor", "sampled"]
 )
 def test_packages_without_a_cgroup(options):
-    code = "import numpy\nprint(numpy.arange(4).sum(), {}['numpy'].state)".format(RECORD)
+    code = f"import numpy\nprint(numpy.arange(4).sum(), {RECORD}['numpy'].state)"
     with hutch.Sandbox(site_packages=True, **options) as box:
         warm_up(box, "numpy")
         assert box.run(code).stdout == "6 1\n"
@@ -89,11 +89,11 @@ def test_mcp_needs_no_import_to_warm_its_session():
 def check_interpreter(python, folder):
     with hutch.Sandbox(python=python) as box:
         twins = Twins(box, without_packages(python, folder), "asyncio")
-        for code in HANDED_OVER.values():
-            twins.compare(code)
-            assert twins.handed_over > 0, code
-        for code, files in IMPORTED_FOR_REAL.values():
-            twins.compare(code, files)
+        for case in PROGRAMS["handed-over"].values():
+            twins.compare(**case)
+            assert (twins.handed_over > 0, twins.refused) == (True, 0), case
+        for case in PROGRAMS["imported-for-real"].values():
+            twins.compare(**case)
         for seed in range(15):
             check_order(twins, seed)
             check_shadows(twins, seed)

@@ -35,7 +35,8 @@ FIND_AGENT = f"_record = {RECORD} if '/workspace' in __file__ else {{}}\n"
 TALLY = """
 if "/workspace" in __file__:
     _states = [each.state for name, each in _record.items() if name not in _at_start]
-    _os.write(_os.open("/workspace/tally", _os.O_CREAT | _os.O_WRONLY), b"%d %d" % (_states.count(1), _states.count(2)))
+    _tally = _os.open("/workspace/tally", _os.O_CREAT | _os.O_WRONLY)
+    _os.write(_tally, b"%d %d" % (_states.count(1), _states.count(2)))
 """
 
 
@@ -92,9 +93,11 @@ def _indent(code):
 
 
 def _difference(*texts):
-    """Addresses differ between any two runs. CPython 3.13's hint needs the folder that it was started on."""
+    """Addresses differ between any two runs. docs/warm.md explains the hint that CPython 3.13 adds."""
     plain, warm = (
-        re.sub(r"0x[0-9a-f]{6,}| \(consider renaming .*", "", text).replace(", ", ",\n").splitlines()
+        re.sub(r"0x[0-9a-f]{6,}| \((consider renaming|/workspace/).*", "", text)
+        .replace(", ", ",\n")
+        .splitlines()
         for text in texts
     )
     changes = () if plain == warm else difflib.unified_diff(plain, warm, "plain", "warm", lineterm="", n=1)

@@ -6,7 +6,7 @@
 #define DATA (BASICS | WARM_BIT(WARM_DATA))
 #define SYSTEM (DATA | WARM_BIT(WARM_SYSTEM))
 #define NUMPY (DATA | WARM_BIT(WARM_NUMPY))
-#define SCIPY (SYSTEM | NUMPY | WARM_BIT(WARM_SCIPY))
+#define SCIPY (SYSTEM | WARM_BIT(WARM_NUMPY) | WARM_BIT(WARM_SCIPY))
 #define PILLOW WARM_BIT(WARM_PILLOW)
 
 /* tests/warm compares each of these with plain Python. docs/warm.md lists them. */
@@ -36,7 +36,7 @@ const struct warm_set warm_sets[WARM_SET_COUNT] = {
         "pandas.core.reshape.reshape pandas.core.methods.to_dict " },
     [WARM_MATPLOTLIB] = { "matplotlib", NUMPY | PILLOW, "matplotlib ",
         "matplotlib.pyplot matplotlib.backends.backend_agg " },
-    [WARM_SCIPY] = { "scipy", SYSTEM | NUMPY, "scipy ",
+    [WARM_SCIPY] = { "scipy", SYSTEM | WARM_BIT(WARM_NUMPY), "scipy ",
         "scipy.linalg scipy.special scipy.sparse scipy.optimize scipy.integrate scipy.interpolate scipy.stats "
         "scipy.signal " },
     [WARM_SKLEARN] = { "sklearn", SCIPY, "sklearn ",

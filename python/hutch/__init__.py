@@ -16,7 +16,7 @@ from ._shortcut import run
 
 if _typing.TYPE_CHECKING:
     from ._async import AsyncSandbox, AsyncSession
-    from ._remote import connect
+    from ._remote import connect, connect_async
 
 __version__ = "0.1.0"
 
@@ -38,6 +38,7 @@ __all__ = [
     "UnavailableError",
     "Usage",
     "connect",
+    "connect_async",
     "run",
 ]
 
@@ -46,6 +47,7 @@ _LAZY = {
     "AsyncSandbox": "._async",
     "AsyncSession": "._async",
     "connect": "._remote",
+    "connect_async": "._remote",
 }
 _SUBMODULES = ("image", "ray", "smolagents")
 

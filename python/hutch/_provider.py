@@ -1,27 +1,47 @@
-"""What `Sandbox`, `Job` and `Session` need of whatever runs their jobs: a supervisor, or a server."""
+"""The interfaces through which the core in _core.py reaches the outside world.
+
+There are four clients, because two things vary independently:
+
+- the `Provider` runs the jobs: a local supervisor (_supervisor.py) or a server (_remote);
+- the `Runtime` does the waiting: by blocking the thread (_blocking.py) or on asyncio (_asyncio.py).
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
+    from contextlib import AbstractAsyncContextManager
 
     from ._answer import Answer
+    from ._channel import Channel
     from ._options import OutputHandler, Tools
     from ._result import SandboxInfo
     from ._wire import Parts
 
+_T = TypeVar("_T")
+
 
 class Conversation(Protocol):
-    """Carries one job at a time. Closing it ends that job."""
+    """The requests and answers of one run or one session."""
 
-    def send(self, kind: int, parts: Parts) -> None: ...
-    def await_answer(self, on_output: OutputHandler | None = None, tools: Tools | None = None) -> Answer: ...
-    def close(self) -> None: ...
+    info: SandboxInfo
+
+    async def send(self, kind: int, parts: Parts) -> None: ...
+    async def answer(self, on_output: OutputHandler | None, tools: Tools | None) -> Answer:
+        """Wait for the answer to the last request, passing on output and serving tool calls meanwhile."""
+
+    async def release(self) -> None:
+        """Called after a run's last answer, so that its connection can be used again."""
+
+    async def close(self) -> None:
+        """End the run or session. A concurrent `answer` raises SandboxError."""
 
 
 class Provider(Protocol):
+    runtime: Runtime
+
     @property
     def info(self) -> SandboxInfo: ...
     @property
@@ -30,10 +50,31 @@ class Provider(Protocol):
 
     @property
     def is_closed(self) -> bool: ...
-    def ask(self, kind: int, request: Parts) -> Conversation:
-        """Start a job."""
+    async def open(self) -> None:
+        """Start, if need be. Until then, reading `info` or `facts` blocks."""
 
-    def give_back(self, channel: Any) -> None:
-        """Take back a conversation of `ask`'s whose job is over."""
+    async def ask(self, kind: int, request: Parts) -> Conversation:
+        """Start a run or a session."""
 
-    def close(self) -> None: ...
+    async def aclose(self) -> None: ...
+
+
+class Event(Protocol):
+    def set(self) -> None: ...
+    async def wait_for(self, seconds: float) -> bool:
+        """Whether it was set within that time."""
+
+
+class Runtime(Protocol):
+    def caller(self) -> object:
+        """Identifies the current thread or task."""
+
+    def lock(self) -> AbstractAsyncContextManager[Any]: ...
+    def event(self) -> Event: ...
+    async def call_blocking(self, function: Callable[[], _T]) -> _T: ...
+    async def call_handler(self, on_output: OutputHandler, stream: str, text: str) -> None: ...
+    async def call_tool(self, tools: Tools | None, request: bytes) -> bytes:
+        """Returns the reply for the guest, which holds either the tool's value or its error."""
+
+    def converse(self, channel: Channel, info: SandboxInfo, reuse: Callable[[Channel], None]) -> Conversation:
+        """Wrap a connection to a supervisor. `reuse` receives it when the conversation is released."""

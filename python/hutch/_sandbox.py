@@ -1,13 +1,15 @@
-"""`Sandbox`, and the jobs that it runs in the background."""
+"""`Sandbox`, the blocking form of `SandboxCore`, and the jobs that it runs in the background."""
 
 from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _answer, _options, _wire
+from ._blocking import blocking, finish
+from ._core import SandboxCore, SessionCore, answer_or_close
 from ._errors import HutchError, SandboxError
 from ._session import Session
 from ._supervisor import Supervisor
@@ -17,50 +19,39 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self, Unpack
 
-    from ._options import CallOptions, Content, RunOptions, SandboxOptions, SessionOptions, Tasks
+    from ._options import Content, RunOptions, SandboxOptions, SessionOptions, Tasks
     from ._provider import Conversation, Provider
     from ._result import Result, SandboxInfo
 
 
 class Sandbox:
-    """A policy, and warm capacity for runs under it. Use one for each tenant. It is thread-safe.
+    """Runs programs under one set of options, and keeps sandboxes ready for them.
 
-    The keywords are those of docs/options.md. Making one waits until it has shown that it can run a guest.
+    Use one for each tenant. It is thread-safe. The keywords are those of docs/options.md. The constructor
+    returns once it has checked that this host can run a program with them.
     """
 
     def __init__(self, **options: Unpack[SandboxOptions]) -> None:
-        supervisor = Supervisor(options)
-        supervisor.start()
-        self._attach(supervisor)
+        self._attach(Supervisor(options))
 
     def _attach(self, provider: Provider) -> None:
+        finish(provider.open())
         self._supervisor = provider
+        self._core = SandboxCore(provider)
         self._background: ThreadPoolExecutor | None = None
         self._lock = threading.Lock()
 
     @property
     def info(self) -> SandboxInfo:
         """What each result's `sandbox` will say."""
-        return self._supervisor.info
+        return self._core.info
 
     @property
     def _concurrency(self) -> int:
-        return int(self._supervisor.facts["concurrency"])
+        return self._core._concurrency
 
-    def run(self, code: Content, **options: Unpack[RunOptions]) -> Result:
-        """Run a program in a cell that nothing used before, and wait for its result."""
-        return self._run(_options.run_request(code, options), options)
-
-    def call(
-        self,
-        code: Content,
-        name: str,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-        **options: Unpack[CallOptions],
-    ) -> Result:
-        """Load `code` and call its function `name`. The result's `value` is what that returned."""
-        return self._run(_options.call_request(code, name, args, kwargs, options), options)
+    run = blocking(SandboxCore.run)
+    call = blocking(SandboxCore.call)
 
     def submit(self, code: Content, **options: Unpack[RunOptions]) -> Job:
         """Start a run, or queue it, and return at once."""
@@ -83,13 +74,12 @@ class Sandbox:
         return map_tasks(self, tasks, self._concurrency, return_exceptions)
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
-        """Keep one cell alive for a series of snippets."""
-        channel = self._supervisor.ask(_wire.SESSION, _options.session_request(options))
-        return Session(self._supervisor, channel, options.get("tools"))
+        """Keep one interpreter alive for a series of snippets."""
+        return Session(SessionCore(self._supervisor, options))
 
     def close(self) -> None:
         """End every run and session, and wait until nothing of this Sandbox is left."""
-        self._supervisor.close()
+        finish(self._core.close())
         with self._lock:
             background, self._background = self._background, None
         if background:
@@ -100,21 +90,6 @@ class Sandbox:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _run(self, request: _wire.Parts, options: Mapping[str, Any]) -> Result:
-        info = self._supervisor.info
-        channel = self._supervisor.ask(_wire.RUN, request)
-        answer = _await_answer(channel, options)
-        self._supervisor.give_back(channel)
-        return answer.result(info)
-
-
-def _await_answer(channel: Conversation, options: Mapping[str, Any]) -> _answer.Answer:
-    try:
-        return channel.await_answer(options.get("on_output"), options.get("tools"))
-    except BaseException:
-        channel.close()
-        raise
 
 
 class Job:
@@ -129,7 +104,7 @@ class Job:
     ) -> None:
         self._info = provider.info
         self._lock = threading.Lock()
-        self._channel: Conversation | None = None
+        self._conversation: Conversation | None = None
         self._cancelled = False
         self._future: Future[Result] = threads.submit(self._run, provider, request, options)
 
@@ -137,22 +112,22 @@ class Job:
         with self._lock:
             if self._cancelled:
                 return _answer.cancelled(self._info)
-            channel = self._channel = provider.ask(_wire.RUN, request)
+            conversation = self._conversation = finish(provider.ask(_wire.RUN, request))
         try:
-            answer = _await_answer(channel, options)
+            answer = finish(answer_or_close(conversation, options))
         finally:
-            with self._lock:
-                self._channel = None
-        provider.give_back(channel)
-        return answer.result(self._info)
+            with self._lock:  # a late `cancel` must not reach the next run on this connection
+                self._conversation = None
+        finish(conversation.release())
+        return answer.result(conversation.info)
 
     def cancel(self) -> None:
         """End the run. Its result is then `cancelled`, unless it had finished."""
         with self._lock:
             self._cancelled = True
-            if not self._future.cancel() and self._channel:
+            if not self._future.cancel() and self._conversation:
                 with contextlib.suppress(SandboxError):
-                    self._channel.send(_wire.CANCEL, [])
+                    finish(self._conversation.send(_wire.CANCEL, []))
 
     def done(self) -> bool:
         return self._future.done()

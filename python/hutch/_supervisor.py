@@ -1,4 +1,6 @@
-"""A Sandbox's supervisor process, and the connections to it that are not in use."""
+"""The local provider: a Sandbox's supervisor process, and a pool of idle connections to it."""
+
+from __future__ import annotations
 
 import contextlib
 import os
@@ -8,38 +10,43 @@ import sys
 import threading
 import weakref
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _options, _wire
+from ._blocking import BLOCKING
 from ._channel import GONE, Channel
 from ._errors import SandboxError, UnavailableError
 from ._result import SandboxInfo
 
-PROGRAM = str(Path(__file__).with_name("_hutch"))
+if TYPE_CHECKING:
+    from ._provider import Conversation, Runtime
+
+PROGRAM = os.path.join(os.path.dirname(__file__), "_hutch")
 _IDLE_MAX = 64
 
 
-def _stop(process: "subprocess.Popen[bytes]", door: socket.socket, idle: list[Channel], owner: int) -> None:
+def _stop(process: subprocess.Popen[bytes], control: socket.socket, idle: list[Channel], owner: int) -> None:
     if os.getpid() == owner:
         with contextlib.suppress(OSError):
-            door.shutdown(socket.SHUT_RDWR)
+            control.shutdown(socket.SHUT_RDWR)
         process.wait()
     else:
-        process.returncode = 0  # it is the parent's child, and the parent's to end
-    door.close()
+        process.returncode = 0  # we are a forked child: only the parent may stop it or wait for it
+    control.close()
     while idle:
         idle.pop().socket.close()
 
 
 class _Process:
+    """One supervisor. New connections are passed to it over `control`, and it exits when that closes."""
+
     def __init__(self, request: _wire.Parts) -> None:
-        self.door, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self.door.setblocking(True)
+        self.control, far = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.control.setblocking(True)
         with far:
             self.process = self._spawn(far)
         self.idle: list[Channel] = []
-        self.stop = weakref.finalize(self, _stop, self.process, self.door, self.idle, os.getpid())
+        self.stop = weakref.finalize(self, _stop, self.process, self.control, self.idle, os.getpid())
         try:
             self.idle.append(channel := self.connect())
             channel.send(_wire.OPEN, request)
@@ -53,26 +60,26 @@ class _Process:
             facts["isolation"], layers, facts["python"], facts.get("image"), facts.get("image_digest")
         )
 
-    def _spawn(self, door: socket.socket) -> "subprocess.Popen[bytes]":
+    def _spawn(self, control: socket.socket) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
                 ["hutch", "internal-supervisor"],
                 executable=PROGRAM,
-                stdin=door.fileno(),
+                stdin=control.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=None if "HUTCH_DEBUG" in os.environ else subprocess.DEVNULL,
                 start_new_session=True,
             )
         except OSError as error:
-            self.door.close()
+            self.control.close()
             raise UnavailableError(f"cannot start {PROGRAM}: {error.strerror}; install hutch again") from None
 
     def connect(self) -> Channel:
         near, far = socket.socketpair()
-        near.setblocking(True)  # whatever socket.setdefaulttimeout() says
+        near.setblocking(True)  # overrides socket.setdefaulttimeout()
         try:
             with far:
-                socket.send_fds(self.door, [b"\0"], [far.fileno()])
+                socket.send_fds(self.control, [b"\0"], [far.fileno()])
         except OSError:
             near.close()
             raise SandboxError(GONE) from None
@@ -80,9 +87,10 @@ class _Process:
 
 
 class Supervisor:
-    """Thread-safe. It is started again if it dies, and a forked child of the application can share it."""
+    """A `Provider`. It is thread-safe, restarts the process if that dies, and works in a forked child."""
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, options: Mapping[str, Any], runtime: Runtime = BLOCKING) -> None:
+        self.runtime = runtime
         self._request = _options.settings(options)
         if sys.executable:
             _wire.add_field(self._request, "_default_python", os.fsencode(sys.executable))
@@ -90,10 +98,6 @@ class Supervisor:
         self._process: _Process | None = None
         self._closed = False
         _ALL.add(self)
-
-    @property
-    def is_started(self) -> bool:
-        return self._process is not None
 
     @property
     def is_closed(self) -> bool:
@@ -113,45 +117,54 @@ class Supervisor:
 
     @property
     def facts(self) -> Mapping[str, str]:
-        """READY's fields, which include the limits in force and `concurrency`."""
+        """The fields of the READY message, which include the limits in force and `concurrency`."""
         return (self._process or self.start()).facts
 
     @property
     def pid(self) -> int:
         return self.start().process.pid
 
-    def take(self) -> Channel:
-        process = self._process or self.start()
-        try:
-            return process.idle.pop()
-        except IndexError:
-            pass
-        try:
-            return process.connect()
-        except SandboxError:
-            self._forget(process)
-            return self.start().connect()
+    async def open(self) -> None:
+        if self._process is None:
+            await self.runtime.call_blocking(self.start)
 
-    def give_back(self, channel: Channel) -> None:
+    async def ask(self, kind: int, request: _wire.Parts) -> Conversation:
+        """An idle connection may lead to a supervisor that has died. Nothing ran then, so it sends again."""
+        while True:
+            process = self._process or await self.runtime.call_blocking(self.start)
+            try:
+                channel, was_idle = process.idle.pop(), True
+            except IndexError:
+                (process, channel), was_idle = await self._connect(process), False
+            conversation = self.runtime.converse(channel, process.info, self._give_back)
+            try:
+                await conversation.send(kind, request)
+            except BaseException as error:
+                await conversation.close()
+                if not (was_idle and isinstance(error, SandboxError)):
+                    raise
+            else:
+                return conversation
+
+    async def aclose(self) -> None:
+        await self.runtime.call_blocking(self.close)
+
+    async def _connect(self, process: _Process) -> tuple[_Process, Channel]:
+        with contextlib.suppress(SandboxError):
+            return process, process.connect()
+        restarted = await self.runtime.call_blocking(lambda: self._restart(process))
+        return restarted, restarted.connect()
+
+    def _restart(self, dead: _Process) -> _Process:
+        self._forget(dead)
+        return self.start()
+
+    def _give_back(self, channel: Channel) -> None:
         process = self._process
         if process and len(process.idle) < _IDLE_MAX:
             process.idle.append(channel)
         else:
             channel.close()
-
-    def ask(self, kind: int, request: _wire.Parts) -> Channel:
-        """Send a request that starts a job. One that reached no supervisor has not run, and is sent again."""
-        while True:
-            had_idle = bool(self._process and self._process.idle)
-            channel = self.take()
-            try:
-                channel.send(kind, request)
-            except BaseException as error:
-                channel.close()
-                if not (had_idle and isinstance(error, SandboxError)):
-                    raise
-            else:
-                return channel
 
     def _forget(self, process: _Process) -> None:
         with self._lock:
@@ -171,7 +184,7 @@ class Supervisor:
             self._process.idle.pop().socket.close()
 
 
-_ALL: "weakref.WeakSet[Supervisor]" = weakref.WeakSet()
+_ALL: weakref.WeakSet[Supervisor] = weakref.WeakSet()
 
 
 def _after_fork() -> None:

@@ -1,0 +1,104 @@
+"""The blocking runtime. Its coroutines block the thread and never suspend, so they need no event loop."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import TYPE_CHECKING, Any
+
+from ._channel import Channel, use_tool
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Coroutine
+    from typing import Concatenate, ParamSpec, TypeVar
+
+    from ._answer import Answer
+    from ._options import OutputHandler, Tools
+    from ._result import SandboxInfo
+    from ._wire import Parts
+
+    _P = ParamSpec("_P")
+    _T = TypeVar("_T")
+
+
+def finish(coroutine: Coroutine[Any, Any, _T]) -> _T:
+    """Run a coroutine that uses the blocking runtime, and return its value."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        value: _T = done.value
+        return value
+    except RuntimeError as error:
+        # Python wraps a StopIteration that leaves a coroutine. The caller's handler raised it: unwrap it.
+        if error.__cause__ and error.args == ("coroutine raised StopIteration",):
+            raise error.__cause__ from None
+        raise
+    raise AssertionError("a blocking client tried to wait on an event loop")
+
+
+def blocking(
+    method: Callable[Concatenate[Any, _P], Coroutine[Any, Any, _T]],
+) -> Callable[Concatenate[Any, _P], _T]:
+    """The blocking form of a core method, for a class that keeps its core in `_core`."""
+
+    @functools.wraps(method)
+    def wrapper(self: Any, /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return finish(method(self._core, *args, **kwargs))
+
+    wrapper.__qualname__ = method.__qualname__.replace("Core.", ".")
+    return wrapper
+
+
+class _Conversation:
+    def __init__(self, channel: Channel, info: SandboxInfo, reuse: Callable[[Channel], None]) -> None:
+        self._channel, self.info, self._reuse = channel, info, reuse
+
+    async def send(self, kind: int, parts: Parts) -> None:
+        self._channel.send(kind, parts)
+
+    async def answer(self, on_output: OutputHandler | None, tools: Tools | None) -> Answer:
+        return self._channel.await_answer(on_output, tools)
+
+    async def release(self) -> None:
+        self._reuse(self._channel)
+
+    async def close(self) -> None:
+        self._channel.close()
+
+
+class _Lock:
+    def __init__(self) -> None:
+        # Re-entrant, so that a Ctrl-C just after `acquire` cannot lock the main thread out for good.
+        self._lock = threading.RLock()
+
+    async def __aenter__(self) -> None:
+        self._lock.acquire()
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._lock.release()
+
+
+class _Event(threading.Event):
+    async def wait_for(self, seconds: float) -> bool:
+        return self.wait(seconds)
+
+
+class BlockingRuntime:
+    """A `Runtime`; see _provider.py."""
+
+    caller = staticmethod(threading.get_ident)
+    lock = _Lock
+    event = _Event
+    converse = _Conversation
+
+    async def call_blocking(self, function: Callable[[], _T]) -> _T:
+        return function()
+
+    async def call_handler(self, on_output: OutputHandler, stream: str, text: str) -> None:
+        on_output(stream, text)
+
+    async def call_tool(self, tools: Tools | None, request: bytes) -> bytes:
+        return use_tool(tools, request)
+
+
+BLOCKING = BlockingRuntime()

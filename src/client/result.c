@@ -13,11 +13,25 @@ static int take_failure(const struct frame *frame, struct error *err)
     return error_set(err, kind, "%.*s", (int)(frame->header.size - sizeof kind), frame->data + sizeof kind);
 }
 
-static void add_pair(struct buffer *record, const struct frame *frame)
+static void add_file(struct buffer *files, const struct frame *frame)
 {
-    struct field pair;
-    if (pair_split(frame->data, frame->header.size, &pair))
-        record_add(record, pair.name, pair.data, pair.size);
+    struct field file;
+    if (pair_split(frame->data, frame->header.size, &file))
+        record_add(files, file.name, file.data, file.size);
+}
+
+/* Each denial is listed once, in the order first seen, as in python/hutch/_answer.py. */
+static void add_denial(struct buffer *denied, const struct frame *frame)
+{
+    struct field denial;
+    if (!pair_split(frame->data, frame->header.size, &denial))
+        return;
+    struct record listed = record_of(denied);
+    for (struct field earlier; record_find(&listed, denial.name, &earlier);) {
+        if (earlier.size == denial.size && memcmp(earlier.data, denial.data, denial.size) == 0)
+            return;
+    }
+    record_add(denied, denial.name, denial.data, denial.size);
 }
 
 static int check_whole(const struct result *result, struct error *err)
@@ -37,8 +51,10 @@ int result_take(struct result *result, const struct frame *frame, struct error *
         memcpy(&result->outcome, frame->data, size);
     if (type == MSG_RESULT || type == MSG_DONE)
         return check_whole(result, err);
-    if (type == MSG_FILE || type == MSG_DENIED)
-        add_pair(type == MSG_FILE ? &result->files : &result->denied, frame);
+    if (type == MSG_FILE)
+        add_file(&result->files, frame);
+    if (type == MSG_DENIED)
+        add_denial(&result->denied, frame);
     if (type == MSG_DISPLAY && result->displays.size > 0)
         buffer_add_text(&result->displays, ",");
     struct buffer *part = type == MSG_STDOUT      ? &result->out

@@ -2,6 +2,7 @@
 
 import json
 
+import hutch
 from support import cli
 
 # Each would do nothing if it were allowed.
@@ -29,3 +30,10 @@ def test_the_calls_of_a_subprocess_are_in_the_result():
 def test_a_program_that_is_refused_nothing_gets_no_explanation():
     done = cli("run", "--explain", "-c", "print(1)")
     assert (done.stdout, done.stderr) == ("1\n", "")
+
+
+def test_c_and_python_list_a_repeated_call_once():
+    done = cli("run", "--explain", "--json", "-c", REFUSED * 3)
+    from_c = json.loads(done.stdout)["denied"]
+    assert from_c == hutch.run(REFUSED * 3, explain=True).to_dict()["denied"]
+    assert [denial["target"] for denial in from_c].count("unshare") == 1

@@ -11,6 +11,7 @@ from support import HUTCH, cli, wait_until
 
 FIXTURES = Path(__file__).with_name("fixtures")
 TWO = '{"id": "é", "code": "print(\'é\')"}\n{"id": 2, "code": "print(input())", "stdin": "x"}\n'
+WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 
 
 def results(text):
@@ -22,10 +23,11 @@ def results(text):
     [
         TWO.encode("utf-8-sig"),
         TWO.replace("\n", "\r\n\r\n").encode(),
-        TWO.encode("utf-16"),
+        *(TWO.encode(encoding) for encoding in WIDE),
+        gzip.compress(TWO.encode("utf-16")),
         gzip.compress(TWO.rstrip().encode("utf-8-sig")),
     ],
-    ids=["bom", "crlf-and-blank-lines", "utf-16", "gzip"],
+    ids=["bom", "crlf-and-blank-lines", *WIDE, "gzip-utf-16", "gzip"],
 )
 def test_files_as_people_save_them(tmp_path, data):
     (tmp_path / "tasks").write_bytes(data)

@@ -1,6 +1,5 @@
-"""Reads a file of tasks, in whatever way it was saved."""
+"""Reads a file of tasks, which may be gzipped, and in UTF-8, UTF-16 or UTF-32."""
 
-import codecs
 import gzip
 import hashlib
 import io
@@ -17,7 +16,8 @@ from hutch import _values
 from hutch._errors import OptionError
 
 _LINE_MAX_CHARS = 256 << 20
-_BLANK = " \t\r\n\ufeff\x1a\0\xa0"  # joined files leave a BOM mid-way, and DOS ends a file with Ctrl-Z
+# Stripped from each line. Concatenated files have a byte order mark in the middle; DOS files end in Ctrl-Z.
+_BLANK = " \t\r\n\ufeff\x1a\0\xa0"
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,6 @@ class Line:
             ) from None
 
 
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return {b"{\0": "utf-16-le", b"\0{": "utf-16-be"}.get(start[:2], "utf-8")
-
-
 class TaskFile:
     def __init__(self, path: str) -> None:
         self.path = path
@@ -73,7 +65,7 @@ class TaskFile:
         number = 0
         try:
             data = gzip.GzipFile(fileobj=self._raw) if self._raw.peek(2)[:2] == b"\x1f\x8b" else self._raw
-            self._text = io.TextIOWrapper(data, _encoding(data.peek(4)), "surrogateescape")
+            self._text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), "surrogateescape")
             while text := self._text.readline(_LINE_MAX_CHARS):
                 number += 1
                 if len(text) == _LINE_MAX_CHARS and _skip_rest(self._text, text):
@@ -83,7 +75,7 @@ class TaskFile:
         except (OSError, EOFError, UnicodeError, zlib.error) as error:
             self.damage = OptionError(f"cannot read {self.path} after line {number}: {error}")
 
-    # Set, not raised, so that the tasks before the damage still get their results.
+    # A read error is kept here instead of being raised, so that the tasks before it still get their results.
     damage: OptionError | None = None
 
 

@@ -1,6 +1,6 @@
-"""Text as people save it, and text that is safe to show."""
+"""Reads text files in the encodings that people save them in, and makes text safe to print."""
 
-import codecs
+import json
 import os
 import re
 from pathlib import Path
@@ -10,31 +10,17 @@ from hutch._errors import OptionError
 
 StrPath = str | os.PathLike[str]
 
-# UTF-32's little-endian mark starts with UTF-16's, so it goes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def _encoding(data: bytes) -> str:
-    for mark, name in _MARKS:
-        if data.startswith(mark):
-            return name
-    if data[1:2] == b"\0":
-        return "utf-16-le"
-    return "utf-16-be" if data[:1] == b"\0" else "utf-8"
-
 
 def read_text(path: Path) -> str:
-    """A file's text with LF line ends. A stray byte becomes U+FFFD, which only a comment can hold."""
+    """Reads UTF-8, UTF-16 or UTF-32, and gives LF line ends.
+
+    An invalid byte becomes U+FFFD, so a comment in another encoding does not stop the file from being read.
+    """
     try:
         data = path.read_bytes()
     except OSError as error:
         raise OptionError(f"cannot read {path}: {error.strerror}") from None
-    text = data.decode(_encoding(data), "replace")
+    text = data.decode(json.detect_encoding(data), "replace")
     # Files that were joined with `cat` have a byte order mark in the middle.
     return re.sub(r"\r+\n|\r", "\n", text.replace("\ufeff", ""))
 
@@ -49,7 +35,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def printable(text: str) -> str:
-    """One line that cannot drive a terminal: packages and advisories are written by strangers."""
+    """One line with no control characters, because package and advisory text is untrusted."""
     return "".join(char if char.isprintable() else "?" for char in " ".join(text.split()))
 
 

@@ -6,6 +6,7 @@ The checkout will not do: it, or its interpreter, may be in a home folder that i
 from __future__ import annotations
 
 import contextlib
+import importlib.metadata
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,11 @@ _GUEST_PYTHON_VERSION = "3.13"
 _FROM_CHECKOUT = ("tests", "examples", "packaging", "pyproject.toml", "SECURITY.md")
 
 
+def _dependencies() -> list[str]:
+    """Those of hutch's own that the hosts' tests use: `hutch.connect` needs httpx2."""
+    return [each for each in importlib.metadata.requires("hutch") or () if each.startswith("httpx2")]
+
+
 def _make_environment(venv: Path, packages: tuple[str, ...]) -> None:
     """A virtual environment that works with this machine's python3 and the guests', at any path."""
     own = subprocess.check_output(
@@ -32,9 +38,9 @@ def _make_environment(venv: Path, packages: tuple[str, ...]) -> None:
     for version in {own.strip(), _GUEST_PYTHON_VERSION}:
         site = venv / "lib" / f"python{version}" / "site-packages"
         shutil.copytree(Path(hutch.__file__).parent, site / "hutch")
-        if packages:
-            install = [_BIN / "uv", "pip", "install", "--quiet", "--native-tls", "--link-mode=copy"]
-            subprocess.run([*install, f"--python-version={version}", "--target", site, *packages], check=True)
+        install = [_BIN / "uv", "pip", "install", "--quiet", "--native-tls", "--link-mode=copy"]
+        wanted = [*_dependencies(), *packages]
+        subprocess.run([*install, f"--python-version={version}", "--target", site, *wanted], check=True)
     compile_bytecode(venv / "lib" / f"python{_GUEST_PYTHON_VERSION}")
     (venv / "pyvenv.cfg").write_text("home = /usr/bin\n")
     (venv / "bin").mkdir()

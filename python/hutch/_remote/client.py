@@ -74,7 +74,9 @@ class Endpoint:
 class Client:
     """An endpoint, and the idle connections to it. Thread-safe."""
 
-    def __init__(self, endpoint: Endpoint, runtime: Runtime, kind: type[Connection]) -> None:
+    def __init__(
+        self, endpoint: Endpoint, runtime: Runtime, kind: Callable[[ssl.SSLContext], Connection]
+    ) -> None:
         self.endpoint, self.runtime, self._kind = endpoint, runtime, kind
         self._idle: list[Connection] = []
         self._closed = False
@@ -97,6 +99,9 @@ class Client:
 
     async def close(self) -> None:
         self._closed = True
+        await self.close_idle()
+
+    async def close_idle(self) -> None:
         with contextlib.suppress(IndexError):
             while True:
                 await self._idle.pop().close()

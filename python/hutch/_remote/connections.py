@@ -26,10 +26,20 @@ _LIMITS = httpx2.Limits(keepalive_expiry=0.5)
 _CONNECTED = ("connection.connect_tcp.complete", "connection.start_tls.complete")
 
 
+def _shut_down(fd: int) -> None:
+    """By descriptor, because uvloop's sockets have no `shutdown`. A closed socket's descriptor is -1."""
+    with contextlib.suppress(OSError, ValueError):
+        borrowed = socket.socket(fileno=fd)
+        try:
+            borrowed.shutdown(socket.SHUT_RDWR)
+        finally:
+            borrowed.detach()
+
+
 class Connection(abc.ABC):
     """Carries one request at a time. It connects, and reconnects, when it needs to."""
 
-    def __init__(self, tls: ssl.SSLContext) -> None:
+    def __init__(self) -> None:
         self.is_aborted = False
         self._socket: socket.socket | None = None
         self._pid = os.getpid()
@@ -43,8 +53,7 @@ class Connection(abc.ABC):
         """Make the request in progress fail. Any thread may call it."""
         self.is_aborted = True
         if self._socket and self._pid == os.getpid():
-            with contextlib.suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+            _shut_down(self._socket.fileno())
 
     def _note_socket(self, event: str, details: dict[str, Any]) -> None:
         if event in _CONNECTED:
@@ -69,7 +78,7 @@ class Connection(abc.ABC):
 
 class BlockingConnection(Connection):
     def __init__(self, tls: ssl.SSLContext) -> None:
-        super().__init__(tls)
+        super().__init__()
         self._transport = httpx2.HTTPTransport(verify=tls, limits=_LIMITS, socket_options=_KEEPALIVE)
         self._events: Iterator[httpx2.ServerSentEvent] | None = None
 
@@ -91,7 +100,7 @@ class BlockingConnection(Connection):
 
 class AsyncConnection(Connection):
     def __init__(self, tls: ssl.SSLContext) -> None:
-        super().__init__(tls)
+        super().__init__()
         self._transport = httpx2.AsyncHTTPTransport(verify=tls, limits=_LIMITS, socket_options=_KEEPALIVE)
         self._events: AsyncIterator[httpx2.ServerSentEvent] | None = None
         self._loop = asyncio.get_running_loop()

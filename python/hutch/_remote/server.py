@@ -51,7 +51,11 @@ class Server:
     async def open(self) -> None:
         if self._description is None:
             self._check_open()
-            self._description = routes.description(await self._client.fetch(_DESCRIBE))
+            try:
+                self._description = routes.description(await self._client.fetch(_DESCRIBE))
+            except HutchError:
+                await self._client.close_idle()  # nobody closes a client that failed to open
+                raise
 
     async def ask(self, kind: int, request: _wire.Parts) -> _Conversation:
         await self.open()

@@ -11,6 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import elftools
 import pytest
 
 import hutch
@@ -191,6 +192,7 @@ def test_an_ordinary_user_with_fresh():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shutil.copytree(Path(hutch.__file__).parent, folder / "lib/hutch")
+        shutil.copytree(Path(elftools.__file__).parent, folder / "lib/elftools")
         shutil.copytree(
             CACHE / "microvm-home", folder / "home", ignore=shutil.ignore_patterns("cache", "kvm-*")
         )

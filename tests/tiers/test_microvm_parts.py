@@ -156,6 +156,28 @@ def test_a_package_cannot_name_a_path_for_the_disk(tmp_path):
         assert any(name.endswith("/libm.so.6") for name in names(tree))
 
 
+def test_a_library_is_read_as_the_loader_reads_it(tmp_path):
+    """The loader takes any bytes as a path, and does not look at the section table."""
+    (tmp_path / "empty.c").write_text("")
+    link = [
+        "cc",
+        "-shared",
+        "empty.c",
+        "-Wl,--no-as-needed",
+        "-lm",
+        "-Wl,-rpath,/caf\udce9:$ORIGIN",
+        "-oa.so",
+    ]
+    subprocess.run(link, cwd=tmp_path, check=True)
+    whole = (tmp_path / "a.so").read_bytes()
+    sections_at = int.from_bytes(whole[40:48], "little")
+    for content in whole, whole[:sections_at], whole[:sections_at].ljust(len(whole), b"\xff"):
+        (tmp_path / "a.so").write_bytes(content)
+        found = elf.needs(str(tmp_path / "a.so"))
+        assert ("libm.so.6" in found.libraries, found.search) == (True, ["/caf\udce9", "$ORIGIN"])
+    assert elf.needs(str(tmp_path / "empty.c")) is None
+
+
 @given(st.lists(st.tuples(st.integers(6, 1000), st.integers(0, 255)), max_size=8), st.integers(6, 50000))
 def test_any_damage_to_a_program_is_survived(changes, size):
     with open("/bin/true", "rb") as file:

@@ -48,20 +48,34 @@ class Answer:
 
     def result(self, sandbox: SandboxInfo) -> Result:
         status, truncated, ended, code, signal, hit, wall_us, cpu_us, peak = _wire.OUTCOME.unpack(self.last)
-        return Result(
-            status=_wire.STATUSES[status],
-            exit_code=code if code >= 0 else None,
-            signal=signal if signal >= 0 else None,
-            session_ended=ended,
-            stdout_bytes=b"".join(self.streams[_wire.STDOUT]),
-            stderr_bytes=b"".join(self.streams[_wire.STDERR]),
-            truncated=truncated,
-            files=self.files,
-            usage=Usage(wall_us / 1000, cpu_us / 1000, peak),
-            limits_hit=[name for bit, name in enumerate(_wire.LIMITS) if hit >> bit & 1] if hit else [],
-            sandbox=sandbox,
-            **(self._rarer_fields() if self._others else {}),
+        # Not `Result(...)`: a frozen dataclass sets each field with a call, which shows in a short run.
+        result = object.__new__(Result)
+        vars(result).update(
+            {
+                "status": _wire.STATUSES[status],
+                "exit_code": code if code >= 0 else None,
+                "signal": signal if signal >= 0 else None,
+                "session_ended": ended,
+                "stdout_bytes": b"".join(self.streams[_wire.STDOUT]),
+                "stderr_bytes": b"".join(self.streams[_wire.STDERR]),
+                "truncated": truncated,
+                "error": None,
+                "value": None,
+                "outputs": [],
+                "files": self.files,
+                "usage": Usage(wall_us / 1000, cpu_us / 1000, peak),
+                "limits_hit": [name for bit, name in enumerate(_wire.LIMITS) if hit >> bit & 1]
+                if hit
+                else [],
+                "denied": [],
+                "sandbox": sandbox,
+                "passed": None,
+                "cases": [],
+            }
         )
+        if self._others:
+            vars(result).update(self._rarer_fields())
+        return result
 
     def _rarer_fields(self) -> dict[str, Any]:
         found: dict[str, Any] = {"outputs": [], "denied": []}

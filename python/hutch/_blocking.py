@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,8 @@ def blocking(
     def wrapper(self: Any, /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
         return finish(method(self._core, *args, **kwargs))
 
+    # Tools such as unittest.mock follow `__wrapped__`, and would take this for an async method.
+    vars(wrapper)["__signature__"] = inspect.signature(vars(wrapper).pop("__wrapped__"))
     wrapper.__qualname__ = method.__qualname__.replace("Core.", ".")
     return wrapper
 

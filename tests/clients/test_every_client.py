@@ -68,9 +68,9 @@ def test_tools_may_be_plain_or_async_and_may_fail(client):
 
 def test_each_denial_is_listed_once_in_order(client):
     code = (
-        "import contextlib, sys\n"
+        "import contextlib\n"
         "for name in ['b', 'ab', 'b', 'a', 'ab']:\n"
-        "    with contextlib.suppress(Exception): sys.modules['_hutch.host']._tool(name)()"
+        "    with contextlib.suppress(Exception): known.__globals__['_tool'](name)()"
     )
     denied = client.run(code, tools={"known": int}).denied
     assert denied == [hutch.Denial("tool", name) for name in ("b", "ab", "a")]

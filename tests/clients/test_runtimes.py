@@ -1,6 +1,7 @@
 """What is particular to the blocking clients, or to the async ones."""
 
 import asyncio
+import dataclasses
 import inspect
 import os
 import subprocess
@@ -36,7 +37,7 @@ def parameters(cls):
 def test_the_blocking_and_async_classes_have_the_same_methods(plain, twin):
     plain, twin = getattr(hutch, plain), getattr(hutch, twin)
     assert parameters(plain) == parameters(twin)
-    assert (inspect.iscoroutinefunction(plain.run), inspect.iscoroutinefunction(twin.run)) == (False, True)
+    assert [inspect.iscoroutinefunction(inspect.unwrap(each.run)) for each in (plain, twin)] == [False, True]
 
 
 def test_a_local_run_imports_nothing_heavy():
@@ -146,3 +147,8 @@ def test_a_type_checker_sees_every_signature(tmp_path):
     command = [sys.executable, "-m", "mypy", "--strict", "-c", TYPED]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_result_has_every_field_that_its_constructor_sets(box):
+    result = box.run("print(1)")
+    assert list(vars(result).items()) == list(vars(dataclasses.replace(result)).items())

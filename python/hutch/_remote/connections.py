@@ -124,8 +124,18 @@ class AsyncConnection(Connection):
 
     async def close(self) -> None:
         self.abort()  # tells the server at once, even if this task is cancelled again or the loop has gone
-        if self.is_usable:
+        if not self.is_usable:
+            return
+        try:
+            await self._finish_events()
+        finally:
             await self._transport.aclose()
+
+    async def _finish_events(self) -> None:
+        """With httpx2 2.14, the last for Python 3.10, a stream left half read makes asyncio log errors."""
+        with contextlib.suppress(httpx2.HTTPError, OSError):
+            while self._events and await anext(self._events, None):
+                pass
 
     async def _trace(self, event: str, details: dict[str, Any]) -> None:
         self._note_socket(event, details)

@@ -10,6 +10,9 @@ import hutch
 from support import DATA_ABSENT
 from support.tiers import every_tier
 
+# Tests never open the real /dev/kvm: inside another hypervisor, a guest can disturb the whole machine.
+os.environ["HUTCH_MICROVM_KVM"] = "0"
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
 

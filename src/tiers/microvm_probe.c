@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -40,6 +41,7 @@ static bool answers(int stream_fd)
            read(stream_fd, answer, sizeof answer - 1) > 0 && text_equal(answer, MICROVM_PROBE_ANSWER);
 }
 
+/* Returns 1 if a guest booted, 0 if none did, or -1 if the probe could not be started. */
 static int boot(const struct microvm_parts *parts, struct error *why)
 {
     const struct machine machine = { parts, .uses_kvm = true, .is_probe = true, PROBE_MEMORY_BYTES,
@@ -57,7 +59,9 @@ static int boot(const struct microvm_parts *parts, struct error *why)
     bool booted = answers(stream.fd[0]);
     kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    return booted ? 0 : explain_failure(log.fd[0], why);
+    if (!booted)
+        explain_failure(log.fd[0], why);
+    return booted;
 }
 
 /* An answer holds for one boot of the host, one user, one monitor and one guest kernel. */
@@ -92,18 +96,32 @@ static void remember(const char *path, const char *question, const char *answer)
         file_write_all(fd, memo, strlen(memo));
 }
 
+static int check_device(struct error *why)
+{
+    const char *variable = getenv("HUTCH_MICROVM_KVM");
+    if (variable && text_equal(variable, "0"))
+        return error_set(why, ERROR_UNAVAILABLE, "HUTCH_MICROVM_KVM=0 turns it off");
+    if (access("/dev/kvm", R_OK | W_OK) == 0)
+        return 0;
+    error_errno(why, ERROR_UNAVAILABLE, "cannot open /dev/kvm");
+    return errno == EACCES ? error_append(why, "; add this user to the group kvm") : -1;
+}
+
 int kvm_probe(const struct microvm_parts *parts, struct error *why)
 {
     char path[PATH_MAX], question[MEMO_BYTES];
-    if (access("/dev/kvm", R_OK | W_OK) < 0) {
-        error_errno(why, ERROR_UNAVAILABLE, "cannot open /dev/kvm");
-        return errno == EACCES ? error_append(why, "; add this user to the group kvm") : -1;
-    }
+    if (check_device(why) < 0)
+        return -1;
     text_format(path, sizeof path, "%s/kvm-probe", parts->folder);
     describe_question(parts, question);
+    /* Sandboxes that open together wait for one probe. If the lock fails, each only makes its own. */
+    AUTO_CLOSE int lock_fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (lock_fd >= 0)
+        TEMP_FAILURE_RETRY(flock(lock_fd, LOCK_EX));
     if (recall(path, question, why))
         return text_equal(why->text, WORKS) ? 0 : -1;
-    int result = boot(parts, why);
-    remember(path, question, result == 0 ? WORKS : why->text);
-    return result;
+    int booted = boot(parts, why);
+    if (booted >= 0)
+        remember(path, question, booted ? WORKS : why->text);
+    return booted > 0 ? 0 : -1;
 }

@@ -158,7 +158,7 @@ def test_a_pandas_image():
     assert result.sandbox.image_digest == built.digest
 
 
-@pytest.mark.usefixtures("vm")  # so that the probe for KVM is over
+@pytest.mark.usefixtures("vm")  # so that the disks are built
 def test_a_boot_that_stalls_is_started_again():
     others = stand_ins.monitors()
     with ThreadPoolExecutor(1) as thread:
@@ -203,6 +203,7 @@ def test_an_ordinary_user_with_fresh():
         variables = {
             "PATH": "/usr/bin",
             "HUTCH_HOME": str(folder / "home"),
+            "HUTCH_MICROVM_KVM": "0",
             "PYTHONPATH": str(folder / "lib"),
         }
         command = ["/usr/bin/python3" if user else sys.executable, "-c", AS_A_USER]

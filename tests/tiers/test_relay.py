@@ -272,12 +272,44 @@ def test_emulation_needs_consent(open_box, stage):
     assert "emulation" in subprocess.check_output([sys.executable, "-c", code], env=consenting, text=True)
 
 
-def test_kvm_is_used_only_when_the_probe_boots(open_box):
-    for puppet, works in ("emulates", False), ("boots", os.access("/dev/kvm", os.R_OK | os.W_OK)):
-        answer = play(open_box(puppet), frame(COMMAND) + result())
-        arguments = answer.stdout.split("\0")
-        assert (arguments[arguments.index("-accel") + 1] == "kvm") == works
-        assert {"kvm", "emulation"} & set(answer.sandbox.layers) == {"kvm" if works else "emulation"}
+OPEN_THREE = """
+import hutch, sys
+from concurrent.futures import ThreadPoolExecutor
+
+def accelerator(_):
+    with hutch.Sandbox(isolation="microvm", emulate=True, rootfs=sys.argv[1]) as box:
+        arguments = box.run("pass", stdin=bytes.fromhex(sys.argv[2])).stdout.split("\\0")
+        (layer,) = {"kvm", "emulation"} & set(box.info.layers)
+        assert (arguments[arguments.index("-accel") + 1] == "kvm") == (layer == "kvm")
+        return layer
+
+print(*set(ThreadPoolExecutor(3).map(accelerator, range(3))))
+"""
+
+
+def accelerator_chosen(stage, puppet, use_kvm):
+    """Opens three Sandboxes at once, where /dev/null stands in for /dev/kvm."""
+    hide = ["bwrap", "--dev-bind", "/", "/", "--dev", "/dev", "--dev-bind", "/dev/null", "/dev/kvm"]
+    command = [*hide, sys.executable, "-c", OPEN_THREE, stage / "rootfs", (frame(COMMAND) + result()).hex()]
+    variables = {**staged(stage, puppet), "HUTCH_MICROVM_KVM": use_kvm}
+    return subprocess.check_output(command, env=variables, text=True).strip()
+
+
+@pytest.mark.parametrize(("puppet", "layer"), [("emulates", "emulation"), ("boots", "kvm")])
+def test_kvm_is_used_only_when_the_probe_boots_and_the_outcome_is_kept(stage, puppet, layer):
+    memo = stage / "home/microvm/kvm-probe"
+    memo.unlink(missing_ok=True)
+    assert accelerator_chosen(stage, puppet, "") == layer
+    written = memo.stat().st_mtime_ns
+    assert (accelerator_chosen(stage, puppet, ""), memo.stat().st_mtime_ns) == (layer, written)
+
+
+def test_kvm_can_be_turned_off(open_box, stage):
+    memo = stage / "home/microvm/kvm-probe"
+    memo.unlink(missing_ok=True)
+    assert (accelerator_chosen(stage, "boots", "0"), memo.exists()) == ("emulation", False)
+    with pytest.raises(hutch.UnavailableError, match="HUTCH_MICROVM_KVM=0"):
+        open_box("boots", emulate=False)
 
 
 def test_the_kernel_ends_with_its_sandbox_or_its_supervisor(open_box, own_monitors, stage, tmp_path):

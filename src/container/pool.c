@@ -163,13 +163,13 @@ void pool_init(struct pool *pool, struct sandbox *sandbox, bool always_fresh)
     TAILQ_INIT(&pool->cells);
 }
 
-/* Limits are then sampled, unless the user asked for a cgroup. `err` says why there is none. */
+/* Limits are sampled only if the host refused a cgroup, as `err` says, and the user did not ask for one. */
 static int do_without_cgroups(struct pool *pool, struct error *err)
 {
     cgroup_tree_free(pool->cgroups);
     pool->cgroups = NULL;
     bool required = pool->options->cgroup_parent || strings_has(&pool->options->require, "cgroup");
-    return required ? remedy_for_cgroups(err) : 0;
+    return required || err->kind != ERROR_UNAVAILABLE ? remedy_for_cgroups(err) : 0;
 }
 
 static int locate_cgroups(struct pool *pool, struct error *err)

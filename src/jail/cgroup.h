@@ -16,7 +16,7 @@ struct cgroup_limits {
 };
 
 /* Beneath `parent`, or if that is NULL beneath this process's own cgroup, which under systemd may become a
- * new scope. Sweeps there first. */
+ * new scope. Sweeps there first. Only ERROR_UNAVAILABLE means that the host has no cgroup to give. */
 struct cgroup_tree *cgroup_tree_new(const char *parent, struct error *err);
 /* The two halves of cgroup_tree_new(). Only the first can move this process. */
 struct cgroup_tree *cgroup_tree_locate(const char *parent, struct error *err);

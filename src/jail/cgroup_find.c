@@ -21,6 +21,17 @@ struct mount {
     char root[1024], point[1024];
 };
 
+enum error_kind cgroup_error_kind(void)
+{
+    /* EINVAL is for a controller that the kernel lacks, and ECONNREFUSED for a bus that is not running. */
+    static const int refusals[] = { EACCES, EPERM,  EROFS,  ENOENT,     ENOTDIR,
+                                    EBUSY,  EINVAL, ENOSYS, EOPNOTSUPP, ECONNREFUSED };
+    for (size_t i = 0; i < COUNT_OF(refusals); i++)
+        if (errno == refusals[i])
+            return ERROR_UNAVAILABLE;
+    return ERROR_SANDBOX;
+}
+
 static void tables_free(struct tables *tables)
 {
     buffer_free(&tables->memberships);
@@ -126,7 +137,7 @@ static int open_each(const struct tables *tables, struct hierarchies *found, con
             continue;
         strings_add(&folders, folder);
         if ((found->fd[found->count++] = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-            return error_errno(err, ERROR_UNAVAILABLE, "cannot open the cgroup %s", folder);
+            return error_errno(err, cgroup_error_kind(), "cannot open the cgroup %s", folder);
     }
     return folders.failed ? error_no_memory(err) : 0;
 }
@@ -138,7 +149,7 @@ int hierarchies_open(struct hierarchies *found, const char *parent, struct error
     *found = (struct hierarchies){ 0 };
     if (read_table("/proc/self/cgroup", &tables.memberships) < 0 ||
         read_table("/proc/self/mountinfo", &tables.mounts) < 0)
-        return error_errno(err, ERROR_UNAVAILABLE, "cannot read this process's cgroups");
+        return error_errno(err, cgroup_error_kind(), "cannot read this process's cgroups");
     found->version = find_membership(&tables, "memory", name) ? 1 : 2;
     if (open_each(&tables, found, as_name(&tables, found->version, parent, name), err) == 0)
         return 0;

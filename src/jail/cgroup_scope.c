@@ -29,7 +29,7 @@ static int check_bus(const struct sockaddr_un *bus, struct error *err)
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || connect(fd, (const struct sockaddr *)bus, sizeof *bus) < 0 ||
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return error_errno(err, ERROR_UNAVAILABLE, "cannot ask systemd for a cgroup at %s", bus->sun_path);
+        return error_errno(err, cgroup_error_kind(), "cannot ask systemd for a cgroup at %s", bus->sun_path);
     return peer.pid > 0 ? 0 : error_set(err, ERROR_UNAVAILABLE, "systemd is outside this PID namespace");
 }
 
@@ -64,20 +64,25 @@ static int call_systemd(const struct strings *command, struct error *err)
     AUTO_BUFFER struct buffer answer = { 0 };
     int ends[2];
     if (command->failed || pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, ERROR_UNAVAILABLE, "cannot ask systemd for a cgroup");
+        return error_errno(err, cgroup_error_kind(), "cannot ask systemd for a cgroup");
     AUTO_CLOSE int answer_fd = ends[0];
+    uint64_t start_us = clock_now_us();
     const struct fds output = { { -1, ends[1], ends[1] }, 3 };
     pid_t pid = process_spawn(command->items[0], command->items, (char *[]){ NULL }, &output, err);
     close(ends[1]);
-    if (pid < 0)
+    if (pid < 0) {
+        err->kind = cgroup_error_kind();
         return -1;
+    }
     buffer_read_all(&answer, answer_fd, 4096);
     fd_close(&answer_fd);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     const char *text = buffer_text(&answer);
     if (text_starts(text, "o \""))
         return 0;
-    return error_set(err, ERROR_UNAVAILABLE, "systemd gave no cgroup: %.*s", (int)strcspn(text, "\n"), text);
+    bool timed_out = clock_now_us() - start_us >= MOVE_DEADLINE_US; /* busctl is given as long */
+    return error_set(err, timed_out ? ERROR_SANDBOX : ERROR_UNAVAILABLE, "systemd gave no cgroup: %.*s",
+                     (int)strcspn(text, "\n"), text);
 }
 
 static int await_move(const char *unit, struct error *err)
@@ -89,7 +94,7 @@ static int await_move(const char *unit, struct error *err)
             return 0;
         usleep(MOVE_POLL_US);
     }
-    return error_set(err, ERROR_UNAVAILABLE, "systemd did not start %s", unit);
+    return error_set(err, ERROR_SANDBOX, "systemd did not start %s", unit);
 }
 
 int systemd_enter_scope(struct error *err)

@@ -59,7 +59,10 @@ static int make_locked(int parent_fd, const char *name)
         AUTO_CLOSE int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (fd >= 0 && flock(fd, LOCK_EX) == 0 && faccessat(fd, "cgroup.procs", F_OK, 0) == 0)
             return fd_take(&fd);
+        if (errno != ENOENT && errno != ENODEV)
+            return -1;
     }
+    errno = EAGAIN;
     return -1;
 }
 
@@ -70,12 +73,14 @@ int cgroup_tree_make(struct cgroup_tree *tree, struct error *err)
     for (size_t i = 0; i < tree->parent.count; i++) {
         sweep_folder(tree->parent.fd[i]);
         if ((tree->own.fd[tree->own.count++] = make_locked(tree->parent.fd[i], tree->name)) < 0)
-            return error_errno(err, ERROR_UNAVAILABLE, "cannot make a cgroup");
+            return error_errno(err, cgroup_error_kind(), "cannot make a cgroup");
     }
     if (tree->own.version == 2 && v2_enable_controllers(tree->own.fd[0]) < 0)
-        return error_errno(err, ERROR_UNAVAILABLE, "cannot enable the memory and pids controllers");
+        return error_errno(err, cgroup_error_kind(), "cannot enable the memory and pids controllers");
     const char *cap = tree->own.version == 2 ? "cpu.max" : "cpu.cfs_quota_us";
     tree->caps_cpu = faccessat(tree->own.fd[tree->own.of[CPU]], cap, F_OK, 0) == 0;
+    if (!tree->caps_cpu && cgroup_error_kind() != ERROR_UNAVAILABLE)
+        return error_errno(err, ERROR_SANDBOX, "cannot look for the cpu controller");
     return 0;
 }
 

@@ -33,6 +33,9 @@ struct cgroup_tree {
     size_t unused_count;
 };
 
+/* By errno: ERROR_UNAVAILABLE if the host gives us no cgroup, or ERROR_SANDBOX for any other failure. */
+enum error_kind cgroup_error_kind(void);
+
 /* Opens `parent`, or this process's own cgroup. */
 int hierarchies_open(struct hierarchies *found, const char *parent, struct error *err);
 void hierarchies_close(struct hierarchies *hierarchies);

@@ -17,8 +17,8 @@ int v2_enable_controllers(int fd)
     if (file_write_at(fd, "cgroup.subtree_control", "+memory +pids") < 0)
         return -1;
     /* Before version 252, systemd delegated no cpu controller to users. */
-    file_write_at(fd, "cgroup.subtree_control", "+cpu");
-    return 0;
+    bool has_cpu = file_write_at(fd, "cgroup.subtree_control", "+cpu") == 0;
+    return has_cpu || cgroup_error_kind() == ERROR_UNAVAILABLE ? 0 : -1;
 }
 
 static int explain_refusal(struct error *err)
@@ -28,7 +28,7 @@ static int explain_refusal(struct error *err)
     if (errno == EBUSY)
         return error_set(err, ERROR_UNAVAILABLE,
                          "the cgroup holds processes, so its children can have no limits");
-    return error_errno(err, ERROR_UNAVAILABLE, "cannot enable the cgroup's controllers");
+    return error_errno(err, cgroup_error_kind(), "cannot enable the cgroup's controllers");
 }
 
 static bool is_marked(int fd, const char *attribute)
@@ -53,15 +53,16 @@ static bool is_delegated(int fd)
 }
 
 /* A process that has ended meanwhile cannot be moved, and need not be. */
-static void move_processes_down(int fd)
+static int move_processes_down(int fd)
 {
     AUTO_BUFFER struct buffer list = { 0 };
     AUTO_CLOSE int list_fd = openat(fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int leaf_fd = openat(fd, V2_LEAF "/cgroup.procs", O_WRONLY | O_CLOEXEC);
     if (list_fd < 0 || leaf_fd < 0 || buffer_read_all(&list, list_fd, PROCESS_LIST_MAX_BYTES) < 0)
-        return;
+        return -1;
     for (const char *pid = buffer_text(&list), *end; (end = strchr(pid, '\n')); pid = end + 1)
         file_write_all(leaf_fd, pid, (size_t)(end - pid));
+    return 0;
 }
 
 /* The application moves too. It stays beneath the same cgroup, and so under the same limits. */
@@ -71,9 +72,10 @@ static int vacate(int fd, struct error *err)
         if (errno != EBUSY || attempt == VACATE_ATTEMPTS)
             return explain_refusal(err);
         if (mkdirat(fd, V2_LEAF, 0755) < 0 && errno != EEXIST)
-            return error_errno(err, ERROR_UNAVAILABLE, "cannot make a cgroup");
+            return error_errno(err, cgroup_error_kind(), "cannot make a cgroup");
         usleep((useconds_t)attempt * 1000); /* one that is exiting counts until it is gone */
-        move_processes_down(fd);
+        if (move_processes_down(fd) < 0)
+            return error_errno(err, cgroup_error_kind(), "cannot move the cgroup's processes");
     }
     return 0;
 }
@@ -85,7 +87,7 @@ int v2_take_charge(struct hierarchies *found, bool named, struct error *err)
     if (is_delegated(found->fd[0]))
         return vacate(found->fd[0], err);
     if (!systemd_is_running())
-        return error_errno(err, ERROR_UNAVAILABLE, "cannot write to this process's cgroup");
+        return error_errno(err, cgroup_error_kind(), "cannot write to this process's cgroup");
     hierarchies_close(found);
     if (systemd_enter_scope(err) < 0 || hierarchies_open(found, NULL, err) < 0)
         return -1;

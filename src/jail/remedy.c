@@ -147,6 +147,8 @@ int remedy_for_proc(struct error *err)
 
 int remedy_for_cgroups(struct error *err)
 {
+    if (err->kind != ERROR_UNAVAILABLE)
+        return error_append(err, "; try again, or set cgroup_parent=none to run with sampled limits");
     if (in_container())
         return error_append(err, "; a container's cgroup is read-only unless its runtime delegates it");
     if (access("/sys/fs/cgroup/memory", F_OK) == 0)

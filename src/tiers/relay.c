@@ -131,7 +131,8 @@ static int open_cgroups(struct relay *relay, struct error *err)
     if (parent && text_equal(parent, "none"))
         return 0;
     relay->cgroups = cgroup_tree_new(parent, err);
-    if (relay->cgroups || (!parent && !strings_has(&relay->options->require, "kernel_cgroup")))
+    bool is_optional = !parent && !strings_has(&relay->options->require, "kernel_cgroup");
+    if (relay->cgroups || (is_optional && err->kind == ERROR_UNAVAILABLE))
         return 0;
     return remedy_for_cgroups(err);
 }

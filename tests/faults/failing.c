@@ -1,4 +1,7 @@
-/* Usage: failing CALL ARGUMENT VALUE PROGRAM...   Runs PROGRAM where CALL fails. ARGUMENT -1 means always. */
+/*
+ * Usage: failing CALL ARGUMENT VALUE PROGRAM...   Runs PROGRAM where CALL fails. ARGUMENT -1 means always.
+ * The error is EIO, or the number in FAILING_ERRNO.
+ */
 #include <errno.h>
 #include <seccomp.h>
 #include <stdlib.h>
@@ -12,7 +15,9 @@ int main(int argc, char **argv)
     long argument = strtol(argv[2], NULL, 0);
     uint64_t value = strtoull(argv[3], NULL, 0);
     struct scmp_arg_cmp only = { (unsigned)argument, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, value };
-    if (seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EIO), seccomp_syscall_resolve_name(argv[1]),
+    const char *chosen = getenv("FAILING_ERRNO");
+    uint32_t error = chosen ? (uint32_t)strtoul(chosen, NULL, 10) : EIO;
+    if (seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(error), seccomp_syscall_resolve_name(argv[1]),
                                argument >= 0, &only) < 0 ||
         seccomp_load(filter) < 0)
         return 2;

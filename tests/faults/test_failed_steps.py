@@ -1,5 +1,8 @@
 """Each step of the set-up is made to fail from outside, with a filter around hutch."""
 
+import errno
+import fcntl
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -93,3 +96,16 @@ def test_nothing_runs_in_an_early_init_that_lacks_its_own_mounts(attempt):
 
 def test_an_ordinary_init_replaces_an_early_one_that_did_not_start(attempt):
     assert attempt(("clone", 0, USER_AND_PID_NAMESPACES | SIGCHLD), "fresh").stdout == "ran\n"
+
+
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("error", ["EMFILE", "ENOMEM", "EIO", "EACCES", "EROFS"])
+def test_limits_are_sampled_only_if_the_host_refuses_a_cgroup(attempt, box, monkeypatch, error, start):
+    """Only the making of a Sandbox's cgroup waits for a lock."""
+    monkeypatch.setenv("FAILING_ERRNO", str(number := getattr(errno, error)))
+    done = attempt(("flock", 1, fcntl.LOCK_EX), start)
+    if error in ("EACCES", "EROFS") or "cgroup" not in box.info.layers:
+        assert done.stdout == "ran\n"
+    else:
+        assert (done.returncode, done.stdout) == (125, "")
+        assert f"cannot make a cgroup: {os.strerror(number)}; try again" in done.stderr

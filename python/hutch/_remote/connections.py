@@ -133,9 +133,10 @@ class AsyncConnection(Connection):
 
     async def _finish_events(self) -> None:
         """With httpx2 2.14, the last for Python 3.10, a stream left half read makes asyncio log errors."""
-        with contextlib.suppress(httpx2.HTTPError, OSError):
-            while self._events and await anext(self._events, None):
-                pass
+        if self._events:
+            with contextlib.suppress(httpx2.HTTPError, OSError):
+                async for _ in self._events:
+                    pass
 
     async def _trace(self, event: str, details: dict[str, Any]) -> None:
         self._note_socket(event, details)

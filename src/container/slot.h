@@ -26,7 +26,12 @@ struct slots {
     uint64_t cores;
     struct slot *template;
     LIST_HEAD(, slot) cells;
-    uint64_t template_bytes;              /* the least that the warm templates hold */
+    struct warm_memory {
+        unsigned count;
+        bool is_loading;
+        uint64_t heap_bytes;  /* the least that they hold */
+        uint64_t other_bytes; /* their spares, and gVisor's rounding up: measured when no job runs */
+    } warm;                   /* the warm templates */
     uint64_t idle_bytes, idle_heap_bytes; /* what the kernel held besides, when it last had no cell */
 };
 
@@ -63,6 +68,8 @@ void slot_free(struct slot *slot);
 void slots_note_idle(struct slots *slots);
 /* A dead cell's unsent TCP data stays in gVisor for a while, and is not the next cell's. */
 void slots_note_leftovers(struct slots *slots);
+/* Call it whenever a warm template starts, gets ready or ends. */
+void slots_note_templates(struct slots *slots, unsigned count, bool is_loading, uint64_t heap_bytes);
 /* Checks that the waiting guest is confined, and starts its accounts. */
 int slot_inspect(struct slot *slot, struct error *err);
 int slot_measure(struct slot *slot, uint64_t memory_bytes, struct usage *usage);

@@ -10,6 +10,9 @@
 #include <sys/param.h>
 #include <sys/statfs.h>
 
+/* What a warm template costs the kernel beyond its heap. With two spares, 29 to 45 MiB were measured. */
+#define TEMPLATE_OTHER_USUAL_BYTES (UINT64_C(32) << 20)
+#define TEMPLATE_OTHER_MAX_BYTES (UINT64_C(48) << 20)
 enum {
     STATUS_BYTES = 2048,
     DESCRIPTOR_BYTES = 256 * 1024, /* a socket's buffers when full */
@@ -135,8 +138,31 @@ static uint64_t kernel_heap(void)
 
 void slots_note_idle(struct slots *slots)
 {
-    slots->idle_bytes = less_by(kernel_pages(), slots->template_bytes);
+    if (slots->warm.count == 0)
+        slots->idle_bytes = kernel_pages();
     slots->idle_heap_bytes = kernel_heap();
+}
+
+void slots_note_templates(struct slots *slots, unsigned count, bool is_loading, uint64_t heap_bytes)
+{
+    struct warm_memory *warm = &slots->warm;
+    uint64_t other_bytes = count >= warm->count
+                               ? warm->other_bytes + (count - warm->count) * TEMPLATE_OTHER_USUAL_BYTES
+                               : less_by(warm->other_bytes, (warm->count - count) * TEMPLATE_OTHER_MAX_BYTES);
+    *warm = (struct warm_memory){ count, is_loading, heap_bytes, other_bytes };
+}
+
+/* While no job runs, all growth is the templates'. The cap is for memory that a dead run has yet to free. */
+static void measure_templates(struct slots *slots, uint64_t own_bytes)
+{
+    struct warm_memory *warm = &slots->warm;
+    const struct slot *slot;
+    LIST_FOREACH (slot, &slots->cells, entry)
+        if (slot->measured_us)
+            return;
+    if (warm->count > 0 && !warm->is_loading)
+        warm->other_bytes = MIN(less_by(kernel_pages(), slots->idle_bytes + warm->heap_bytes + own_bytes),
+                                warm->count * TEMPLATE_OTHER_MAX_BYTES);
 }
 
 /* A neighbour may have shrunk since the kernel was weighed, so its earlier claim stands if that is larger. */
@@ -182,6 +208,7 @@ static uint64_t live_heap(uint64_t bytes)
 void slots_note_leftovers(struct slots *slots)
 {
     uint64_t bytes = kernel_heap();
+    measure_templates(slots, 0);
     if (bytes > slots->idle_heap_bytes + LEFTOVERS_IGNORED_BYTES)
         slots->idle_heap_bytes = live_heap(bytes);
     else
@@ -226,7 +253,9 @@ static void weigh(struct slot *slot, uint64_t memory_bytes)
     slot->claimed_page_bytes = claim.page_bytes;
     if (claimed <= slot->peak_bytes && claimed <= memory_bytes)
         return;
-    uint64_t held = less_by(kernel_pages(), slot->slots->idle_bytes + slot->slots->template_bytes);
+    const struct slots *slots = slot->slots;
+    uint64_t held =
+        less_by(kernel_pages(), slots->idle_bytes + slots->warm.heap_bytes + slots->warm.other_bytes);
     if (claimed > memory_bytes) {
         held = less_by(held, claims_of_others(slot));
         held += held > memory_bytes ? 0 : heap_beyond(slot, &claim, memory_bytes - held);
@@ -290,6 +319,8 @@ int slot_measure(struct slot *slot, uint64_t memory_bytes, struct usage *usage)
     if (file_reread(slot->gauge_fd[SLOT_CPU_TIME], cpu_ns, sizeof cpu_ns) < 0 ||
         file_reread(slot->gauge_fd[SLOT_TASKS], tasks, sizeof tasks) < 0)
         return -1;
+    if (!slot->measured_us && slot->slots->warm.count > 0)
+        measure_templates(slot->slots, claim_of(slot).page_bytes);
     account_cpu(slot, file_field(cpu_ns, "", 0) / 1000);
     sample(slot, memory_bytes);
     *usage = (struct usage){ .cpu_us = slot->cpu_us,

@@ -39,11 +39,17 @@ static bool has_users(const struct pool *pool, uint8_t index)
 
 static void note_memory(const struct pool *pool)
 {
-    if (!pool->slots)
-        return;
-    pool->slots->template_bytes = 0;
-    for (size_t i = 1; i < TEMPLATES_MAX; i++)
-        pool->slots->template_bytes += pool->templates.all[i].added_bytes;
+    uint64_t bytes = 0;
+    unsigned count = 0;
+    bool is_loading = false;
+    for (size_t i = 1; i < TEMPLATES_MAX; i++) {
+        const struct template *template = &pool->templates.all[i];
+        bytes += template->added_bytes;
+        count += template->state != TEMPLATE_NONE;
+        is_loading |= template->state == TEMPLATE_STARTING;
+    }
+    if (pool->slots)
+        slots_note_templates(pool->slots, count, is_loading, bytes);
 }
 
 static void stop(struct pool *pool, uint8_t index)
@@ -182,6 +188,7 @@ void templates_start_wanted(struct pool *pool)
         return;
     templates->all[index] = (struct template){ .state = TEMPLATE_STARTING, .sets = sets };
     templates->started_us = clock_now_us();
+    note_memory(pool);
     if (!(sets & ~templates->retired)) {
         templates->keep_us = MIN(2 * templates->keep_us, KEEP_MAX_US);
         templates->retired = 0;

@@ -184,12 +184,14 @@ def test_templates_that_fail_hold_up_no_other_job(with_numpy):
 
 
 @pytest.mark.slow
-def test_under_gvisor_templates_do_not_raise_a_run_s_memory_limit():
+def test_under_gvisor_templates_move_no_run_s_memory_limit():
+    forks = "import os, time\nheld = b'x' * (64 << 20)\nos.fork(), os.fork()\ntime.sleep(1)"
     hog = "import time; held = b'x' * (160 << 20); time.sleep(5)"
     with hutch.Sandbox(isolation="gvisor", site_packages=True) as box:
         for names in (["numpy"], ["pandas"], ["scipy"], ["pandas", "PIL"], ["pandas", "scipy"]):
             warm_up(box, *names)
         assert box.run(hog, memory="128m").status == "memory_limit"
+        assert box.run(forks, memory="128m").ok
         assert box.run(f"import pandas, scipy.stats\n{hog.replace('160', '64')}", memory="128m").ok
 
 

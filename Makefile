@@ -1,7 +1,7 @@
 # make run       set up, and show hutch at work
 # make test      set up, and run the quick tests; `make test-all` adds the slow ones
 # make lint      the formatters, linters and the type checker; `make format` mends what they can
-# make bench     measure against plain Python, bubblewrap and peers; `make bench ONLY=latency` picks a part
+# make bench     measure against plain Python, bubblewrap and peers; `make bench ONLY=programs` picks a part
 # make install   the program, libhutch and its header, under PREFIX
 
 PYTHON ?= python3

@@ -24,16 +24,17 @@ class Row:
     at_most: float | None = None
 
 
+def timed_ms(action: Callable[[], object], pause_s: float = 0) -> float:
+    if pause_s:
+        time.sleep(pause_s)
+    start = time.perf_counter()
+    action()
+    return (time.perf_counter() - start) * 1000
+
+
 def times_ms(action: Callable[[], object], count: int, pause_s: float = 0) -> list[float]:
     """How long each of `count` calls took, after one that is not counted."""
-    times = []
-    for _ in range(count + 1):
-        if pause_s:
-            time.sleep(pause_s)
-        start = time.perf_counter()
-        action()
-        times.append((time.perf_counter() - start) * 1000)
-    return times[1:]
+    return [timed_ms(action, pause_s) for _ in range(count + 1)][1:]
 
 
 def median_ms(action: Callable[[], object], count: int, pause_s: float = 0) -> float:

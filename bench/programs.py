@@ -14,7 +14,7 @@ import hutch
 
 from ._baselines import bubblewrap, forks_per_second, output
 from ._sandboxes import checked, idle_mib
-from ._tools import Row, at_rate_ms, percentile, rates_in_turns, times_ms
+from ._tools import Row, at_rate_ms, median_ms, percentile, rates_in_turns, timed_ms, times_ms
 
 WORKLOADS = tomllib.loads(Path(__file__).with_name("workloads.toml").read_text())
 # The least ratios to bubblewrap, of latency and of rate.
@@ -76,6 +76,23 @@ def compare(name: str, cache: str, effort: Effort) -> Generator[Row, None, tuple
     return their_median / median, rate / their_rate
 
 
+def mixed(effort: Effort) -> Iterator[Row]:
+    """One Sandbox that has all the standard library's templates, and whose programs take turns."""
+    chosen = [each for name, each in WORKLOADS.items() if name not in TARGETS]
+    ratios = []
+    with hutch.Sandbox() as box:
+        runs = [checked(box, each["code"], each["stdout"].encode()) for each in chosen]
+        for run in runs:
+            run()
+            time.sleep(effort.seconds / 4)
+        rounds = [[timed_ms(run, IDLE_PAUSE_S) for run in runs] for _ in range(effort.runs // TURNS)]
+        yield Row("mixed: idle memory", idle_mib(box), "MiB", at_most=60)
+    for each, times in zip(chosen, zip(*rounds, strict=True), strict=True):
+        outside = partial(output, bubblewrap(each["code"]))
+        ratios.append(median_ms(outside, 1 + effort.runs // 10, IDLE_PAUSE_S) / statistics.median(times))
+    yield Row("mixed, geometric mean: sooner than bubblewrap", statistics.geometric_mean(ratios), "times")
+
+
 def measure(quick: bool) -> Iterator[Row]:
     effort = Effort(TURNS, 0.05) if quick else Effort(150, 3)
     standard = []
@@ -89,3 +106,4 @@ def measure(quick: bool) -> Iterator[Row]:
         yield Row(
             f"standard library, geometric mean: {what}", statistics.geometric_mean(each), "times", target
         )
+    yield from mixed(effort)

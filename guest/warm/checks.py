@@ -16,6 +16,7 @@ _FREE_IN_SYS = frozenset(("path", "argv", "stdin", "stdout", "stderr", "exceptho
 _BOOKKEEPING = frozenset(
     ("_", "last_exc", "last_type", "last_value", "last_traceback", "__warningregistry__", "__slotnames__")
 )
+_USUAL_TEMPDIR = ("tempdir", "/tmp")  # `tempfile` sets it on first use
 _PLAIN = (int, float, str, tuple)
 
 # The recorder fills these in: the entries of `sys.path` that cannot change, and what warm modules add to
@@ -127,7 +128,7 @@ def _matters(owner: object, namespace: object, key: object, old: object, new: ob
         or (id(namespace), id(new)) in own_values
     ):
         return False
-    if type(owner) is type(sys) and key in libraries.REFRESHED:
+    if type(owner) is type(sys) and (key in libraries.OWN_GLOBALS or (key, new) == _USUAL_TEMPDIR):
         return False
     if old is graph.ABSENT:  # a submodule that was imported, or an attribute that is made on first use
         return not (type(new) is type(sys) or (isinstance(owner, type) and str(key).startswith("__")))

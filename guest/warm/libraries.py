@@ -110,16 +110,11 @@ REFRESHERS: "dict[str, Callable[[Any], None]]" = {
     "matplotlib": _make_folders,
     "matplotlib.pyplot": _skip_backend_check,
 }
-# The globals that those set, and those that `threading` makes anew when the program forks.
-REFRESHED = frozenset(
+# Globals whose change is no patch: those that the refreshers set, and those that a module sets as it is used.
+OWN_GLOBALS = frozenset(
     (
-        "_startTime",
-        "_counter",
-        "ORIGINAL_DIR",
-        "requested_backend",
-        "available_backends",
-        "_active_limbo_lock",
-        "_shutdown_locks",
-        "_shutdown_locks_lock",
+        *("_startTime", "_counter", "ORIGINAL_DIR", "requested_backend", "available_backends"),
+        *("_active_limbo_lock", "_shutdown_locks", "_shutdown_locks_lock"),  # threading's, at a fork
+        "_REPL_DISPLAYHOOK",  # pyplot's, at the first figure
     )
 )

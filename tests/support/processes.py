@@ -1,15 +1,16 @@
 """What a supervisor of the test's own has made. Other users of the machine are never counted."""
 
 import contextlib
+import glob
 import os
 from pathlib import Path
 
 
 def children(pid):
     found = []
-    for task in Path(f"/proc/{pid}/task").glob("*/children"):
+    for task in glob.glob(f"/proc/{pid}/task/*/children"):  # unlike Path.glob, it outlives the process
         with contextlib.suppress(OSError):
-            found += map(int, task.read_text().split())
+            found += map(int, Path(task).read_text().split())
     return found
 
 

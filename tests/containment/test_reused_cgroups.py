@@ -1,5 +1,6 @@
 """Under cgroup v1, a cell's pids, cpu and cpuacct folders go to a later cell, with nothing left in them."""
 
+import itertools
 from pathlib import Path
 
 import pytest
@@ -33,24 +34,35 @@ def v1_box():
         yield box
 
 
-def run_in_one_of(box, names, code, **limits):
-    return wait_until(
-        lambda: (result := box.run(NAME_CGROUP + code, **limits)).stdout in names and result,
-    )
+def in_a_reused_folder(earlier, later):
+    """Each returns (its folder's name, a finding). They take turns until `later` has one of `earlier`'s."""
+    names, counts = set(), itertools.cycle([1, 2, 3])  # in even turns each could keep its own folders
+
+    def attempt():
+        names.update(earlier()[0] for _ in range(next(counts)))
+        name, finding = later()
+        return name in names and [finding]
+
+    return wait_until(attempt)[0]
+
+
+def running(box, code, **limits):
+    return lambda: ((result := box.run(NAME_CGROUP + code, **limits)).stdout, result)
 
 
 def test_usage_is_not_passed_on(v1_box):
-    earlier = [v1_box.run(NAME_CGROUP + SPEND) for _ in range(4)]
-    assert all(each.usage.cpu_ms > 80 and each.usage.peak_memory_bytes > 48 << 20 for each in earlier)
-    later = run_in_one_of(v1_box, {each.stdout for each in earlier}, "", cpu_time=0.05)
+    spend = running(v1_box, SPEND)
+    usage = spend()[1].usage
+    assert (usage.cpu_ms > 80, usage.peak_memory_bytes > 48 << 20) == (True, True)
+    later = in_a_reused_folder(spend, running(v1_box, "", cpu_time=0.05))
     assert (later.status, later.limits_hit) == ("ok", [])
     assert later.usage.peak_memory_bytes < 16 << 20
 
 
 @pytest.mark.parametrize(("before", "after", "hit"), [(8, 32, []), (32, 8, ["processes"])])
 def test_the_limit_on_processes_is_the_later_run_s(v1_box, before, after, hit):
-    names = {v1_box.run(NAME_CGROUP, processes=before).stdout for _ in range(8)}
-    assert run_in_one_of(v1_box, names, FORK_TWELVE, processes=after).limits_hit == hit
+    earlier, later = running(v1_box, "", processes=before), running(v1_box, FORK_TWELVE, processes=after)
+    assert in_a_reused_folder(earlier, later).limits_hit == hit
 
 
 def test_a_folder_that_counted_a_refused_fork_is_removed(v1_box):
@@ -61,13 +73,11 @@ def test_a_folder_that_counted_a_refused_fork_is_removed(v1_box):
 
 
 def test_the_cpu_quota_is_the_later_run_s(v1_box):
-    names = {v1_box.run(NAME_CGROUP, cpus=0.25).stdout for _ in range(8)}
-
-    def quotas_in_a_reused_folder():
-        with v1_box.session(cpus=0.5) as session:
+    def quotas(cpus):
+        with v1_box.session(cpus=cpus) as session:
             name = session.run(NAME_CGROUP).stdout
             folders = [Path(each) for each in cgroups(v1_box._supervisor.pid)]
             files = [each / "cpu.cfs_quota_us" for each in folders if each.name == name.strip()]
-            return name in names and [file.read_text() for file in files if file.exists()]
+            return name, [file.read_text() for file in files if file.exists()]
 
-    assert wait_until(quotas_in_a_reused_folder) == ["50000\n"]
+    assert in_a_reused_folder(lambda: quotas(0.25), lambda: quotas(0.5)) == ["50000\n"]

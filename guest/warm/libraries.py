@@ -94,11 +94,13 @@ def _make_folders(matplotlib: "Any") -> None:
             pass  # the disk is full
 
 
+_LEFT_BY_BACKEND_CHECK = {"requested_backend", "available_backends"}
+
+
 def _skip_backend_check(pyplot: "Any") -> None:
-    for leftover in (
-        () if pyplot.rcParams["backend_fallback"] else ("requested_backend", "available_backends")
-    ):
-        vars(pyplot).pop(leftover, None)
+    if not pyplot.rcParams["backend_fallback"]:
+        for name in _LEFT_BY_BACKEND_CHECK:
+            vars(pyplot).pop(name, None)
 
 
 # Called as a module is handed over, for what it took from the moment or the place of its import.
@@ -110,11 +112,8 @@ REFRESHERS: "dict[str, Callable[[Any], None]]" = {
     "matplotlib": _make_folders,
     "matplotlib.pyplot": _skip_backend_check,
 }
-# Globals whose change is no patch: those that the refreshers set, and those that a module sets as it is used.
-OWN_GLOBALS = frozenset(
-    (
-        *("_startTime", "_counter", "ORIGINAL_DIR", "requested_backend", "available_backends"),
-        *("_active_limbo_lock", "_shutdown_locks", "_shutdown_locks_lock"),  # threading's, at a fork
-        "_REPL_DISPLAYHOOK",  # pyplot's, at the first figure
-    )
-)
+_SET_BY_REFRESHERS = {"_startTime", "_counter", "ORIGINAL_DIR"} | _LEFT_BY_BACKEND_CHECK
+_SET_BY_THREADING_AT_FORK = {"_active_limbo_lock", "_shutdown_locks", "_shutdown_locks_lock"}
+_SET_BY_PYPLOT_AT_FIRST_FIGURE = {"_REPL_DISPLAYHOOK"}
+# Globals whose change is not a program's patch.
+OWN_GLOBALS = _SET_BY_REFRESHERS | _SET_BY_THREADING_AT_FORK | _SET_BY_PYPLOT_AT_FIRST_FIGURE

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import http.server
-import os
 import socket
 import ssl
 import threading
@@ -14,6 +13,7 @@ import trustme
 
 import hutch
 from server.serving import ALICE, PATIENCE_S, SLEEPER, Server, until
+from support.processes import exit_code_from_a_fork
 
 INFO = (
     b'{"limits": {}, "concurrency": 1, "sandbox": '
@@ -172,14 +172,7 @@ def test_a_cancelled_job_keeps_its_output(server):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_forked_child_leaves_the_parent_s_connections_and_sessions_alone(server):
     with hutch.connect(server.url, ALICE) as remote, remote.session() as session:
-        if not (pid := os.fork()):
-            try:
-                code = remote.run("exit(7)").exit_code
-                remote.close()
-                os._exit(code)
-            finally:
-                os._exit(1)
-        assert (os.waitpid(pid, 0)[1] >> 8, session.run("1").value) == (7, 1)
+        assert (exit_code_from_a_fork(remote), session.run("1").value) == (7, 1)
 
 
 def test_connect_async_waits_for_its_first_use():

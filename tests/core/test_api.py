@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import hutch
 from support import cli
+from support.processes import exit_code_from_a_fork
 
 SLEEP = "import time; print('up'); time.sleep(60)"
 
@@ -139,14 +140,7 @@ def test_threads_get_their_own_answers(box):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_forked_child_can_use_the_sandbox_and_leaves_it_whole(box):
-    if not (pid := os.fork()):
-        try:
-            code = box.run("exit(7)").exit_code
-            box.close()
-            os._exit(code)
-        finally:
-            os._exit(1)
-    assert (os.waitpid(pid, 0)[1] >> 8, box.run("pass").ok) == (7, True)
+    assert (exit_code_from_a_fork(box), box.run("pass").ok) == (7, True)
 
 
 def test_a_closed_sandbox_says_so():

@@ -33,6 +33,18 @@ def link_text(path):
         return ""
 
 
+def exit_code_from_a_fork(box):
+    """A forked child runs `exit(7)` in the Sandbox, closes it, and exits with that run's code."""
+    if not (pid := os.fork()):
+        try:
+            code = box.run("exit(7)").exit_code
+            box.close()
+            os._exit(code)
+        finally:
+            os._exit(1)
+    return os.waitpid(pid, 0)[1] >> 8
+
+
 def warden(supervisor):
     return children(children(supervisor)[0])[0]
 

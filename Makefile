@@ -8,8 +8,9 @@ PYTHON ?= python3
 PREFIX ?= /usr/local
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
-PIP := $(BIN)/uv pip install --quiet --native-tls --compile-bytecode --python $(BIN)/python
-PYTEST := $(BIN)/python -m pytest -q tests
+PIP := $(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python
+PYTEST := $(BIN)/python -m pytest -q tests $(if $(SLOWEST),--durations=$(SLOWEST))
+IN_TWO_PROCESSES := -n 2 --dist=loadgroup --no-loadscope-reorder --max-worker-restart=0
 
 ALL_LISTS := $(wildcard requirements/*.all.txt)
 TEST_LISTS := $(filter-out $(ALL_LISTS),$(wildcard requirements/*.txt))
@@ -17,6 +18,7 @@ PACKAGE_FILES := $(shell find guest include python src -type f -not -name '*.pyc
 C_FILES = $(shell git ls-files '*.c' '*.h')
 
 .PHONY: run setup setup-test setup-all test test-all lint lint-c lint-python format bench install clean
+.PHONY: system-packages python-packages
 .NOTPARALLEL:
 
 run: setup
@@ -45,6 +47,13 @@ setup: .venv/installed
 	$(PIP) $(addprefix -r ,$(TEST_LISTS) $(ALL_LISTS))
 	touch $@
 
+# The two halves of .venv/all, which .ci/run starts at the same time.
+system-packages:
+	scripts/install-packages requirements/*.apt
+
+python-packages: .venv/tools
+	$(PIP) $(addprefix -r ,$(TEST_LISTS) $(ALL_LISTS))
+
 setup-test: setup .venv/test
 setup-all: setup-test .venv/all
 
@@ -52,7 +61,8 @@ test: setup-test
 	$(PYTEST) -m 'not slow' --save-counts=build/counts
 
 test-all: setup-all test
-	$(PYTEST) -m slow --no-skips --add-counts=build/counts
+	$(PYTEST) -m 'slow and not alone' $(IN_TWO_PROCESSES) --no-skips --add-counts=build/counts --save-counts=build/counts
+	$(PYTEST) -m 'slow and alone' --no-skips --add-counts=build/counts
 
 build/lint/build.ninja: .venv/all
 	meson setup --reconfigure build/lint -Dwerror=true -Dtests=true >/dev/null
@@ -61,6 +71,7 @@ lint: lint-python lint-c
 	shellcheck .ci/run scripts/*
 
 lint-c: build/lint/build.ninja
+	scripts/check-includes
 	clang-format --dry-run --Werror $(C_FILES)
 	ninja --quiet -C build/lint
 	echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p build/lint 2>/dev/null
@@ -68,7 +79,7 @@ lint-c: build/lint/build.ninja
 lint-python: setup .venv/all
 	ruff format --check .
 	ruff check .
-	mypy python/hutch bench
+	mypy python/hutch bench $(addprefix --exclude ,$(ADAPTERS))
 	mypy guest
 	mypy examples
 

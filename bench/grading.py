@@ -12,7 +12,7 @@ from typing import Any
 import hutch
 
 from ._baselines import bubblewrap, output
-from ._tools import CORES, Row
+from ._tools import CORES, Row, median_ms
 
 HUMANEVAL = Path(__file__).parents[2] / "shared" / "data" / "HumanEval.jsonl.gz"
 CONTEST_PROGRAM = """\
@@ -31,12 +31,20 @@ print(longest_rise(numbers), max(Counter(numbers).values()))
 """
 
 
-def humaneval_programs(quick: bool) -> list[str]:
+def humaneval_tasks(quick: bool) -> list[dict[str, Any]]:
     with gzip.open(HUMANEVAL, "rt") as lines:
-        tasks = [json.loads(line) for line in lines][: 4 if quick else None]
+        rows = [json.loads(line) for line in lines][: 4 if quick else None]
     return [
-        f"{t['prompt']}{t['canonical_solution']}\n{t['test']}\ncheck({t['entry_point']})\n" for t in tasks
+        {
+            "code": row["prompt"] + row["canonical_solution"],
+            "tests": f"{row['test']}\ncheck({row['entry_point']})\n",
+        }
+        for row in rows
     ]
+
+
+def humaneval_programs(quick: bool) -> list[str]:
+    return [f"{task['code']}\n{task['tests']}" for task in humaneval_tasks(quick)]
 
 
 def under_bubblewrap(runs: Sequence[tuple[str, str]]) -> tuple[float, list[str]]:
@@ -63,6 +71,20 @@ def humaneval(quick: bool) -> Iterator[Row]:
     yield Row(f"HumanEval's {len(programs)} programs, bubblewrap", theirs, "s")
     yield Row("HumanEval, hutch", ours := under_hutch([{"code": program} for program in programs]), "s")
     yield Row("HumanEval, bubblewrap's rate", theirs / ours, "times")
+    apart = under_hutch(humaneval_tasks(quick))
+    yield Row(
+        "HumanEval with its tests in a second sandbox", apart / len(programs) * 1000, "ms a task", at_most=8
+    )
+    yield Row("HumanEval with its tests in a second sandbox, against one", apart / ours, "times")
+
+
+def round_trip(quick: bool) -> Iterator[Row]:
+    calls = 10 if quick else 5000
+    task = {"code": "def f(n): return n", "tests": f"assert all(f(n) == n for n in range({calls}))"}
+    with hutch.Sandbox() as box:
+        yield Row(
+            "a call from the tests to the solution", median_ms(lambda: box.grade(task), 3) / calls, "ms"
+        )
 
 
 def contest(quick: bool) -> Iterator[Row]:
@@ -82,4 +104,5 @@ def contest(quick: bool) -> Iterator[Row]:
 def measure(quick: bool) -> Iterator[Row]:
     if HUMANEVAL.exists():
         yield from humaneval(quick)
+    yield from round_trip(quick)
     yield from contest(quick)

@@ -1,7 +1,10 @@
 """hutch's agent inside a guest, where it is the package `_hutch`.
 
-The guest owns all of this, so none of it is a defence. Until a program needs more, it imports only what
-every interpreter has loaded at start-up: that keeps cells small, and leaves a program's own json.py alone.
+The agent receives a job from the supervisor, runs the program, and reports back. It runs in the guest's own
+process, where the program can change it, so none of it is a security measure. Start reading at agent.py.
+
+Until a program needs more, the agent imports only what every interpreter has loaded at start-up. That keeps
+cells small, and avoids a clash with a program's own files, such as a json.py.
 """
 
 import _imp

@@ -2,10 +2,10 @@
 
 
 def _boot() -> None:
-    del globals()["_boot"]  # what is left here is the model for a program's `__main__`
+    del globals()["_boot"]  # these globals are copied to make the program's `__main__`
     gc = __import__("_hutch").gc
     was_enabled = gc.isenabled()
-    gc.disable()  # the agent makes no garbage as it loads
+    gc.disable()  # loading the agent makes no garbage, so collecting would only waste time
     agent = __import__("_hutch.agent").agent
     gc.freeze()
     if was_enabled:

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import host
+
 Bundle = dict[str, object]
 
 _REPR_METHODS = {
@@ -35,12 +37,31 @@ def bundle(obj: object) -> Bundle:
         data = _attempt(obj, "savefig", lambda: _figure(obj)) or {}
     elif _is_a(obj, "PIL.Image", "Image"):
         data = _attempt(obj, "save", lambda: _image(obj)) or {}
+    elif _is_a(obj, "plotly.basedatatypes", "BaseFigure"):
+        data = _attempt(obj, "to_json", lambda: _plotly(obj)) or {}
+    elif _is_a(obj, "altair", "TopLevelMixin"):
+        data = _attempt(obj, "to_dict", lambda: _altair(obj)) or {}
     else:
         data = _declared(obj)
     if not isinstance(data.get("text/plain"), str):
         text = _attempt(obj, "__repr__", lambda: _plain(obj))
         data["text/plain"] = object.__repr__(obj) if text is None else text
-    return data
+    return {**data, **_checked(_data_behind(obj))} if host.is_structured else data
+
+
+def _data_behind(obj: object) -> Bundle:
+    is_table = _is_a(obj, "pandas", "DataFrame")
+    if not is_table and not _is_a(obj, "matplotlib.figure", "Figure"):
+        return {}
+    from .structured import chart, table
+
+    read = table if is_table else chart
+    return {f"application/vnd.hutch.{read.__name__}+json": _attempt(obj, read.__name__, lambda: read(obj))}
+
+
+def raw_bundle(raw: dict[Any, object]) -> Bundle:
+    """A bundle from data that is keyed by MIME type already."""
+    return {"text/plain": "", **_checked(raw)}
 
 
 def figures() -> list[Bundle]:
@@ -67,7 +88,7 @@ def _is_a(obj: object, module: str, name: str) -> bool:
 
 
 def _attempt(obj: object, method: str, render: Callable[[], Any]) -> Any:
-    """One broken representation costs a line on stderr, not the others and not the snippet."""
+    """If `render` fails, report it on stderr and return None, so that the other formats still work."""
     try:
         return render()
     except NotImplementedError:
@@ -98,6 +119,37 @@ def _image(image: Any) -> Bundle:
     return {"image/png": _base64(png.getvalue()), "text/plain": label}
 
 
+def _plotly(figure: Any) -> Bundle:
+    """The HTML links to plotly.js, which alone would take over half of the default `output`."""
+    import json
+
+    kinds = ", ".join(dict.fromkeys(trace.type for trace in figure.data))
+    return {
+        "application/vnd.plotly.v1+json": json.loads(figure.to_json()),
+        "text/html": figure.to_html(include_plotlyjs="cdn", full_html=False),
+        "text/plain": _chart_label("Plotly figure", figure.layout.title.text, kinds),
+    }
+
+
+def _altair(chart: Any) -> Bundle:
+    """Altair's active renderer adds its own format: HTML, unless the guest has chosen another."""
+    altair = sys.modules["altair"]
+    is_compiled = altair.data_transformers.active == "vegafusion"  # which refuses to give Vega-Lite
+    spec = {} if is_compiled else chart.to_dict()
+    mime = f"application/vnd.vegalite.{altair.SCHEMA_VERSION.partition('.')[0]}+json"
+    title, mark = spec.get("title"), spec.get("mark")
+    label = _chart_label(
+        "Altair chart",
+        title.get("text") if isinstance(title, dict) else title,
+        mark.get("type") if isinstance(mark, dict) else mark,
+    )
+    return {**_checked({mime: spec or None}), **_declared(chart), "text/plain": label}
+
+
+def _chart_label(what: str, title: object, kinds: object) -> str:
+    return f"<{what}{f' {title!r}' if title else ''}{f': {kinds}' if kinds else ''}>"
+
+
 def _plain(obj: object) -> str:
     if _is_a(obj, "pandas", "DataFrame"):
         pandas = sys.modules["pandas"]
@@ -109,8 +161,8 @@ def _plain(obj: object) -> str:
 
 
 def _declared(obj: object) -> Bundle:
-    """What the object says of itself. `_repr_mimebundle_` wins over the single methods."""
-    # A class has its instances' methods, unbound; a mock or proxy claims every name there is.
+    """The formats from the object's `_repr_*_` methods. `_repr_mimebundle_` wins over the single methods."""
+    # Skip a class, whose methods are unbound, and a mock or proxy, which seems to have every method.
     if isinstance(obj, type) or _has(obj, "_repr_no_real_object_has_this_"):
         return {}
     offered = _ask(obj, "_repr_mimebundle_", include=None, exclude=None)
@@ -118,6 +170,10 @@ def _declared(obj: object) -> Bundle:
     for mime, method in _REPR_METHODS.items():
         if mime not in raw:
             raw[mime] = _ask(obj, method)
+    return _checked(raw)
+
+
+def _checked(raw: dict[Any, object]) -> Bundle:
     data = {mime: _as_data(mime, value) for mime, value in raw.items() if isinstance(mime, str)}
     return {mime: value for mime, value in data.items() if value is not None}
 

@@ -1,39 +1,56 @@
-"""Build tool: write the guest's files as the C table of src/jail/embedded.h.
+"""Build tool: write the guest's files as the C table of src/confine/embedded.h.
 
-Usage: embed.py OUTPUT SOURCE_FOLDER FILE...
+Each module also gets its bytecode, which saves a cold start the compiling if the versions match.
 """
 
-import importlib.util
-import py_compile
+import argparse
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
-AGENT = "/hutch/agent"
+# Start of generated code, from src/protocol/schema.toml. Edit that, and run `make generate`.
+GUEST_AGENT = "/hutch/agent"
+# End of generated code.
 
 
-def entries(folder: Path, file: Path) -> Iterator[tuple[str, bytes]]:
-    """A module also gets its bytecode, which saves a cold start the compiling if the versions match."""
+def embedded_path(folder: Path, file: Path) -> str:
+    file = file.parent.resolve() / file.name
     name = str(file.relative_to(folder)) if file.is_relative_to(folder) else file.name
-    path = name if name == "boot.py" else f"_hutch/{name}"
-    yield path, file.read_bytes()
-    if path != name and file.suffix == ".py":
-        with tempfile.NamedTemporaryFile() as compiled:
-            mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
-            py_compile.compile(str(file), compiled.name, f"{AGENT}/{path}", True, invalidation_mode=mode)
-            yield importlib.util.cache_from_source(path), Path(compiled.name).read_bytes()
+    return name if name == "boot.py" else f"_hutch/{name}"
 
 
-def main(output: str, folder: str, *files: str) -> None:
-    root = Path(folder).resolve()
-    lines = ['#include "jail/embedded.h"', "const struct embedded_file embedded_files[] = {"]
-    for file in map(Path, files):
-        for path, data in entries(root, file.parent.resolve() / file.name):
-            escaped = "".join(f"\\{byte:o}" for byte in data)
-            lines.append(f'    {{ "{path}", "{escaped}", {len(data)} }},')
-    Path(output).write_text("\n".join([*lines, "    { 0 },", "};", ""]))
+def bytecode(python: str, files: dict[str, bytes]) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        for path, data in files.items():
+            if path.startswith("_hutch/") and path.endswith(".py"):
+                Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, path).write_bytes(data)
+        flags = ["-q", "--invalidation-mode=unchecked-hash", "-d", GUEST_AGENT]
+        subprocess.run([python, "-I", "-m", "compileall", *flags, folder], check=True)
+        return {
+            str(file.relative_to(folder)): file.read_bytes() for file in sorted(Path(folder).rglob("*.pyc"))
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--python", action="append", help="an interpreter to compile for; by default this one"
+    )
+    parser.add_argument("output", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("files", type=Path, nargs="+")
+    args = parser.parse_args()
+    files = {embedded_path(args.folder.resolve(), file): file.read_bytes() for file in args.files}
+    for python in args.python or [sys.executable]:
+        files |= bytecode(python, files)
+    lines = ['#include "confine/embedded.h"', "const struct embedded_file embedded_files[] = {"]
+    for path, data in files.items():
+        escaped = "".join(f"\\{byte:o}" for byte in data)
+        lines.append(f'    {{ "{path}", "{escaped}", {len(data)} }},')
+    args.output.write_text("\n".join([*lines, "    { 0 },", "};", ""]))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -3,12 +3,13 @@
 import _io
 import sys
 
-from . import builtin_module, channel
+from . import builtin_module, channel, folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .program import Steps
 
+NO_MESSAGE = "<str() failed>"
 _MESSAGE_MAX_CHARS = 8_000
 _TRACEBACK_MAX_CHARS = 30_000
 
@@ -29,11 +30,11 @@ def print_error(text: str) -> None:
 
 
 def _drop_our_frames(error: BaseException) -> None:
-    """They are there when a tool or `display` raised, or an interrupt arrived."""
+    """Remove the agent's frames, which appear when a tool or `display` raised, or on an interrupt."""
     first = previous = None
     entry = error.__traceback__
     while entry is not None:
-        if entry.tb_frame.f_globals.get("__package__") != __package__:
+        if str(entry.tb_frame.f_globals.get("__package__")).partition(".")[0] != __package__:
             if previous is None:
                 first = entry
             else:
@@ -54,11 +55,15 @@ def _format(error: BaseException) -> "Steps[str]":
 
 
 def _import_hint(error: BaseException) -> str:
-    """It suggests no package by name: a module's name often belongs to a stranger's package on PyPI."""
+    """Advice for a missing module. It names no package: on PyPI that name may be an unrelated one."""
     name = error.name if type(error) is ModuleNotFoundError else None
     if not isinstance(name, str) or not name.isidentifier() or name in sys.stdlib_module_names:
         return ""
-    if sys.platform == "emscripten":  # images hold native wheels
+    from . import user_site
+
+    if user_site.host_tool:
+        return f"hutch: install the package that provides {name!r} with `%pip install PACKAGE`.\n"
+    if sys.platform == "emscripten":  # the advice would mislead under wasm, which cannot load native wheels
         return ""
     return (
         f"hutch: a guest cannot install packages. Add the one that provides {name!r} with "
@@ -66,15 +71,31 @@ def _import_hint(error: BaseException) -> str:
     )
 
 
-def show(error: BaseException) -> "Steps[tuple[str, SystemExit | None]]":
-    """Give the error to `sys.excepthook`. Returns its traceback, and any exit that the hook asks for."""
+def _folder_hint(error: BaseException) -> str:
+    """Advice for a program that names a folder which only the other tiers give it."""
+    path = error.filename if folders.are_private and isinstance(error, OSError) else None
+    if not isinstance(path, str) or path.startswith(folders.prefix.rpartition("/")[0]):
+        return ""
+    if not path.startswith(("/tmp/", "/var/tmp/", "/dev/shm/", channel.GUEST_WORKSPACE)):
+        return ""
+    return "hutch: this sandbox has no /tmp or /workspace. Use a relative path, or tempfile.gettempdir().\n"
+
+
+def show(error: BaseException, is_quiet: bool = False) -> "Steps[tuple[str, SystemExit | None]]":
+    """Give the error to `sys.excepthook`. Returns its traceback, and any exit that the hook asks for.
+
+    With `is_quiet` the default hook prints nothing, so the traceback that is returned has the hints.
+    """
     _drop_our_frames(error)
     text = yield from _format(error)
     hook = getattr(sys, "excepthook", sys.__excepthook__)
     if isinstance(error, SystemExit):
         return text, None
     if hook is sys.__excepthook__:
-        print_error(text + _import_hint(error))
+        with_hints = text + _import_hint(error) + _folder_hint(error)
+        if is_quiet:
+            return with_hints, None
+        print_error(with_hints)
         return text, None
     failure = (yield hook, (type(error), error, error.__traceback__))[1]
     if failure is None or isinstance(failure, SystemExit):
@@ -88,7 +109,7 @@ def _text_of(thing: object) -> str:
     try:
         return str(thing)
     except Exception:
-        return "<str() failed>"
+        return NO_MESSAGE
 
 
 def _field(name: bytes, text: str, max_chars: int) -> bytes:
@@ -98,24 +119,25 @@ def _field(name: bytes, text: str, max_chars: int) -> bytes:
 
 
 def _limit_met(error: BaseException) -> int | None:
-    """A refusal by the kernel can come and go between two of the supervisor's looks."""
-    if isinstance(error, OSError) and error.errno == builtin_module("errno").ENOSPC:
+    """The limit that caused this error, if any. The supervisor samples usage, so it can miss a peak."""
+    errno = builtin_module("errno")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, *[errno.EFBIG] * folders.are_private):
         return channel.LIMIT_DISK
     if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):
         return channel.LIMIT_PROCESSES
     return None
 
 
-def report(error: BaseException, text: str) -> None:
+def report(error: BaseException, text: str, message: str | None = None) -> None:
     record = (
         _field(b"type", type(error).__name__, 200)
-        + _field(b"message", _text_of(error), _MESSAGE_MAX_CHARS)
+        + _field(b"message", _text_of(error) if message is None else message, _MESSAGE_MAX_CHARS)
         + _field(b"traceback", text, _TRACEBACK_MAX_CHARS)
     )
     limit = _limit_met(error)
     try:
         channel.send(channel.EXCEPTION, record)
         if limit is not None:
-            channel.send(channel.MET, bytes([limit]))
+            channel.send(channel.GUEST_MET, bytes([limit]))
     except OSError:
-        pass  # the program closed the socket; its exit code still tells
+        pass  # the program closed the socket; the exit code still shows that it failed

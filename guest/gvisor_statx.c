@@ -1,7 +1,7 @@
 /*
  * Loaded into every program under gVisor. Debian 12's runsc refuses AT_NO_AUTOMOUNT, which Debian 12's ls and
- * stat always pass. gVisor has no automounts, so the flag means nothing there. This is no part of the
- * boundary.
+ * stat always pass. gVisor has no automounts, so the flag means nothing there. This is only for
+ * compatibility, not for security.
  */
 #include <linux/fcntl.h>
 #include <sys/syscall.h>

@@ -1,10 +1,10 @@
-"""Preloaded modules, and what keeps the cells that inherit them apart."""
+"""Imports the preloads, and makes sure that cells forked afterwards share no state through them."""
 
 import os
 import stat
 import sys
 
-from . import _native, channel, gc
+from . import _native, channel, folders, gc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,25 +14,29 @@ _ST_RDONLY = 1
 
 
 def _refuse(why: str) -> None:
-    """Exit at once: a normal exit would wait for any thread that a preload started."""
-    print(why, file=sys.stderr, flush=True)
+    """Tell the supervisor, and exit at once: a normal exit would wait for the preloads' threads."""
+    text = why.partition("\n")[0].encode(errors="replace")[:1000]
+    try:
+        channel.send(channel.GUEST_REFUSED, text)
+    except OSError:  # a template has no control socket
+        _native.refuse(text)
     os._exit(1)
 
 
 def load(names: list[str]) -> frozenset[str]:
-    """Returns the top-level names that a plain interpreter would not have had loaded."""
+    """Import the modules. Returns the top-level names that this added to `sys.modules`."""
     before = set(sys.modules)
     for name in names:
         try:
             __import__(name)
         except Exception as error:
             _refuse(f"preload: cannot import {name}: {type(error).__name__}: {error}")
-    gc.unfreeze()  # a preload may have frozen a generator that must be found
+    gc.unfreeze()  # seeds.py cannot find a random generator that a preload has frozen
     return frozenset(name for name in sys.modules if "." not in name) - before - set(sys.builtin_module_names)
 
 
-def yield_to(folder: str, preloaded: frozenset[str]) -> None:
-    """Forget the preloaded modules that a file beside the program would hide under plain Python."""
+def unload_shadowed(folder: str, preloaded: frozenset[str]) -> None:
+    """Unload each preload that has the name of a module in `folder`, so that the program's own wins."""
     for entry in os.listdir(folder):
         name = entry.removesuffix(".py")
         if name in preloaded and (name != entry or os.path.exists(f"{folder}/{name}/__init__.py")):
@@ -41,20 +45,26 @@ def yield_to(folder: str, preloaded: frozenset[str]) -> None:
 
 
 def prepare_to_fork(loaded: "dict[str, Any]") -> list[tuple[int, bool]]:
-    """Returns the open files, as `_native.serve` takes them.
+    """Check that forking is safe. Returns the open files, as `_native.serve` takes them.
 
-    `loaded` is `sys.modules`, or the like for modules that are hidden.
+    `loaded` maps names to modules: `sys.modules`, or all modules including the hidden warm ones.
     """
     threading = loaded.get("threading")
     if threading and threading.active_count() > 1:
         _refuse("preload: a module started a thread, which a fork would lose; leave it out, or set fresh")
     _unshare_memory()
+    if folders.are_private:
+        folders.find_captured_paths()
     return _open_files()
 
 
 def _is_read_only(path: str) -> bool:
     try:
-        return bool(os.statvfs(path).f_flag & _ST_RDONLY) and stat.S_ISREG(os.stat(path).st_mode)
+        if folders.are_private:  # it can write only in the Sandbox's folder, and to files with no name
+            is_fixed = not os.path.realpath(path, strict=True).startswith(os.path.dirname(folders.prefix))
+        else:
+            is_fixed = bool(os.statvfs(path).f_flag & _ST_RDONLY)
+        return is_fixed and stat.S_ISREG(os.stat(path).st_mode)
     except OSError:
         return False
 
@@ -75,5 +85,5 @@ def _open_files() -> list[tuple[int, bool]]:
     return [
         (fd, _is_read_only(path) or os.readlink(path) == "/dev/urandom")
         for fd, path in sorted(paths.items())
-        if 2 < fd < channel.NOTES_FD and os.path.exists(path)
+        if 2 < fd < channel.GUEST_PACKETS_FD and os.path.exists(path)
     ]

@@ -8,7 +8,7 @@ import sys
 import time
 from _frozen_importlib_external import SourceFileLoader
 
-from . import _native, atexit, channel, gc
+from . import _native, atexit, channel, folders, gc, stdio
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,15 +17,14 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn, TypeVar
 
     _T = TypeVar("_T")
-    # To yield (function, arguments) is to call it with none of our frames on the stack. The answer is
-    # (result, exception).
+    # A generator of this type yields (function, arguments). `_native.drive` calls the function with none of
+    # the agent's frames on the stack, and sends back (result, exception).
     Steps = Generator[tuple[Callable[..., Any], tuple[Any, ...]], tuple[Any, BaseException | None], _T]
 
-WORKSPACE = "/workspace"
-USUAL_NAME = [b"main.py"]
+DEFAULT_FILENAME = [b"main.py"]
 _INTERRUPTED = -1
-_SEES_OWN_FOLDER = not getattr(sys.flags, "safe_path", False)
-# Asking a type for a finalizer that it lacks raises an exception inside, which is slow in a new cell.
+_FOLDER_GOES_ON_PATH = not getattr(sys.flags, "safe_path", False)
+# Common types with no `__del__`. Skipping them avoids a failing `hasattr`, which is slow in a new cell.
 _WITHOUT_FINALIZER = frozenset(map(type, ([], (), {}, set(), len, lambda: None, sys)))
 
 
@@ -37,48 +36,50 @@ def display(*objects: object) -> None:
 
 
 def set_variables(request: channel.Record) -> None:
-    os.environ.update(variable.partition("=")[::2] for variable in channel.texts(request, "env"))
+    os.environ.update(folders.rebase(each).partition("=")[::2] for each in channel.texts(request, "env"))
     time.tzset()
 
 
 class Program:
     def __init__(self, first_main: "ModuleType") -> None:
-        self._blank = {**vars(first_main), "__doc__": None}
+        self._empty_globals = {**vars(first_main), "__doc__": None}
         self._pid = 0
         self.preloaded: frozenset[str] = frozenset()
         self.namespace: dict[str, Any] = {}
         self.exit_code = 0
-        self._folder = WORKSPACE
+        self._folder = folders.workspace
 
-    def renew(self) -> None:
-        """Put all that exists out of the collector's sight, and make a `__main__` named as most jobs' are.
+    def reset_main(self) -> None:
+        """Freeze every existing object with `gc.freeze`, and make an empty `__main__` for main.py.
 
-        A template does this once for all its cells. Call it again after any other work before the job.
+        A template does this once for all its cells. Call it again if a cell runs any code before its job.
         """
         vars(builtins)["display"] = display
-        self.namespace = self._blank
-        self._name_program({"filename": USUAL_NAME})
+        self.namespace = self._empty_globals
+        self._name_program({"filename": DEFAULT_FILENAME})
         gc.freeze()
         main = sys.modules["__main__"] = type(sys)("__main__")
         self.namespace = vars(main)
-        self.namespace.update(self._blank)
-        if "__annotations__" in self._blank:
+        self.namespace.update(self._empty_globals)
+        if "__annotations__" in self._empty_globals:
             self.namespace["__annotations__"] = {}
 
-    def adopt(self, request: channel.Record) -> None:
-        """Take on a job's name, variables, arguments and tools."""
+    def apply_request(self, request: channel.Record) -> None:
+        """Set up the job's file name, variables, arguments, input and tools."""
         self._pid = channel.owner_pid = os.getpid()
         if "env" in request:
             set_variables(request)
-        if "arg" in request or request.get("filename") != USUAL_NAME:
+        if "stdin_file" in request:
+            stdio.notice_new_stdin()
+        if "arg" in request or request.get("filename") != DEFAULT_FILENAME:
             self._name_program(request)
-        if _SEES_OWN_FOLDER:
+        if _FOLDER_GOES_ON_PATH:
             sys.path.insert(0, self._folder)
         if self.preloaded:
             from . import preload
 
-            preload.yield_to(sys.path[0], self.preloaded)
-        if "tool" in request:
+            preload.unload_shadowed(sys.path[0], self.preloaded)
+        if "tool" in request and "role" not in request:
             from . import host
 
             self.namespace.update(host.tools(channel.texts(request, "tool")))
@@ -86,7 +87,7 @@ class Program:
     def _name_program(self, request: channel.Record) -> None:
         names, arguments = channel.texts(request, "filename"), channel.texts(request, "arg")
         if names:
-            path = self.namespace["__file__"] = f"{WORKSPACE}/{names[0]}"
+            path = self.namespace["__file__"] = f"{folders.workspace}/{names[0]}"
             self.namespace["__loader__"] = SourceFileLoader("__main__", path)
             self._folder = path.rpartition("/")[0]
         else:
@@ -100,12 +101,12 @@ class Program:
         if is_call:
             from . import host
 
-            host.become_module(self.namespace)
+            host.name_as_module(self.namespace)
         error = yield from self.execute(request)
         if error is None and is_call:
             error = yield from host.call(self.namespace, request)
         if error is not None:
-            yield from self._fail(error, is_call)
+            yield from self.fail(error, is_call)
         if "matplotlib.pyplot" in sys.modules and os.getpid() == self._pid:
             from . import host
 
@@ -124,7 +125,7 @@ class Program:
             error = (yield exec, (code, self.namespace))[1]
         return error
 
-    def _fail(self, error: BaseException, is_call: bool) -> "Steps[None]":
+    def fail(self, error: BaseException, is_call: bool) -> "Steps[None]":
         from . import errors
 
         if isinstance(error, SystemExit):
@@ -146,36 +147,41 @@ class Program:
         yield atexit._run_exitfuncs, ()
         flush_streams()
 
-    def leave(self) -> "NoReturn":
-        """Exit at once if no finalizer could tell; a full teardown takes longer than most runs."""
+    def exit(self) -> "NoReturn":
+        """Skip Python's teardown unless a finalizer or thread needs it: it takes longer than most runs."""
         if self.exit_code == _INTERRUPTED:
             _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
             os.kill(os.getpid(), _signal.SIGINT)
-        if os.getpid() == self._pid and not _needs_thread_shutdown() and self._release() and flush_streams():
-            _native.leave(self.exit_code)
+        if (
+            os.getpid() == self._pid
+            and not _needs_thread_shutdown()
+            and self._run_finalizers()
+            and flush_streams()
+        ):
+            _native.exit_fast(self.exit_code)
         raise SystemExit(self.exit_code)
 
-    def _release(self) -> bool:
-        """Let go of the program's objects if any has a finalizer. Returns true if none such is left."""
-        if not finalizers_wait():
+    def _run_finalizers(self) -> bool:
+        """If any object has a finalizer, drop the program's globals. Returns true if none is left to run."""
+        if not has_pending_finalizers():
             return True
-        # Python collects once before it lets go, which puts a file ahead of its buffer in the next.
+        # Collect first, as Python does. The next collection then finalizes a file before its buffer.
         gc.collect()
         self.namespace = {}
         sys.modules["__main__"] = type(sys)("__main__")
         gc.collect()
-        return not finalizers_wait()
+        return not has_pending_finalizers()
 
 
 def _needs_thread_shutdown() -> bool:
-    """Python's own shutdown deals with daemon threads, and complains of a program's own threading.py."""
+    """Only Python's own shutdown handles daemon threads, or reports a program's broken threading.py."""
     return _thread._count() > 0 or (
         "threading" in sys.modules and not hasattr(sys.modules["threading"], "_shutdown")
     )
 
 
-def finalizers_wait() -> bool:
-    """All that was made before the job is frozen, and so is not looked at."""
+def has_pending_finalizers() -> bool:
+    """Whether any of the program's objects has a `__del__`. Older objects are frozen, so not listed."""
     for kind in set(map(type, gc.get_objects())) - _WITHOUT_FINALIZER:  # noqa: SIM110 - fewer pages are touched
         if hasattr(kind, "__del__"):
             return True

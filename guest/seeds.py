@@ -1,4 +1,4 @@
-"""Random state that a template has made, which no two of its cells may share."""
+"""Reseeds the random generators that a cell inherits, so that no two cells get the same numbers."""
 
 import os
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def find_generators(loaded: "dict[str, Any]") -> "list[Any]":
-    """All that are not frozen. `loaded` is `sys.modules`, or the like for modules that are hidden."""
+    """Every generator that `gc.freeze` has not hidden. `loaded` maps names to the loaded modules."""
     gc.collect()
     kinds = [loaded["random"].Random] if "random" in loaded else []
     if numpy_random := loaded.get("numpy.random"):

@@ -1,10 +1,10 @@
-"""What only a template does: get into a state that is safe and cheap to fork."""
+"""Prepares a template, the interpreter that cells are forked from, so that forking is safe and cheap."""
 
 import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
-from . import _native, errors, gc, program  # noqa: F401 - `errors` is loaded once for all cells
+from . import _native, errors, folders, gc, program  # noqa: F401 - `errors` is loaded once for all cells
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
     from .program import Steps
 
-# It takes the agent through a whole job, and the compiler through the commonest kinds of statement.
-_REHEARSAL = b"def f(x):\n    return [x, 'a']\nfor y in f(0):\n    if y:\n        print(y)\n"
+# A dummy job's program. It has the most common kinds of statement, to exercise the compiler.
+_DUMMY_PROGRAM = b"def f(x):\n    return [x, 'a']\nfor y in f(0):\n    if y:\n        print(y)\n"
 _WARM_UP_MAX_S = 600
 _THREAD_END_MAX_S = 1
 
@@ -22,61 +22,71 @@ _THREAD_END_MAX_S = 1
 class Template:
     def __init__(self, job: program.Program) -> None:
         self._job = job
-        self._handover: Any = None
-        # The arguments for `_native.serve`, and what each cell must call when that returns.
+        self._reveal: Any = None
+        # The open files to pass to `_native.serve`, and the functions that each new cell must call.
         self.files: list[tuple[int, bool]] = []
-        self.reseeders: list[Callable[[], None]] = []
+        self.reseeders: list[Callable[[], None]] = [folders.settle_in] if folders.are_private else []
 
-    def take_preloads(self) -> None:
+    def prepare_preloads(self) -> None:
         from . import preload, seeds
 
         generators = seeds.find_generators(sys.modules)
         self.reseeders.append(lambda: seeds.reseed_preloads(generators, sys.modules))
         self.files = preload.prepare_to_fork(sys.modules)
 
-    def warm_up(self, names: list[str]) -> None:
-        """Load these as warm modules. If that fails, the template ends."""
+    def load_warm_modules(self, names: list[str]) -> None:
+        """Import and hide these modules; see the package `warm`. If that fails, the template exits."""
         _signal.alarm(_WARM_UP_MAX_S)
         was_enabled = gc.isenabled()
         gc.disable()
         try:
             from . import preload, warm
 
+            _load_grading()
             loaded = warm.load(names, self.reseeders)
         except BaseException:
             sys.__excepthook__(*sys.exc_info())
             os._exit(1)
-        if "threading" in loaded:  # matplotlib has only just cancelled a timer
+        if "threading" in loaded:  # matplotlib's timer thread was cancelled, but may not have ended yet
             for thread in loaded["threading"].enumerate()[1:]:
                 thread.join(_THREAD_END_MAX_S)
         self.files = preload.prepare_to_fork(loaded)
-        self._handover = warm.handover
-        self._handover.install()
+        self._reveal = warm.reveal
+        self._reveal.install()
         if was_enabled:
             gc.enable()
         _signal.alarm(0)
 
     def prepare(self) -> "Steps[None]":
         _native.fill_holes()
-        self._job.renew()
-        # The interpreter specialises code that has run a few times, which cells then need not write to.
+        self._job.reset_main()
+        # CPython rewrites bytecode after it has run a few times. Do that here, not in every cell.
         for _ in range(10):
-            yield from self.rehearse()
+            yield from self.run_dummy_job()
 
-    def rehearse(self) -> "Steps[None]":
-        """Go through a tiny job of our own, so that a real one finds the pages it writes already copied."""
-        job, handover = self._job, self._handover
+    def run_dummy_job(self) -> "Steps[None]":
+        """Run a tiny job, so that the copy-on-write faults happen now and not during the real job."""
+        job, reveal = self._job, self._reveal
         request = {
-            "filename": program.USUAL_NAME,
-            "code": [(handover.REHEARSAL if handover else b"") + _REHEARSAL],
+            "filename": program.DEFAULT_FILENAME,
+            "code": [(reveal.DUMMY_IMPORT if reveal else b"") + _DUMMY_PROGRAM],
         }
         path, preloaded, job.preloaded = sys.path[:], job.preloaded, frozenset()
-        job.adopt(request)
+        job.apply_request(request)
         _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
         yield from job.execute(request)
         program.flush_streams()
-        program.finalizers_wait()
+        program.has_pending_finalizers()
         sys.path[:], job.preloaded = path, preloaded
-        if handover:
-            handover.undo_rehearsal()
-        job.renew()
+        if reveal:
+            reveal.undo_dummy_import()
+        job.reset_main()
+
+
+def _load_grading() -> None:
+    """Once for all cells. The native modules that it imports must not show in `sys.modules`."""
+    before = set(sys.modules)
+    from . import grading  # noqa: F401
+
+    for name in sys.modules.keys() - before:
+        del sys.modules[name]

@@ -3,18 +3,37 @@ export type Duration = number | string;
 /** Bytes, or text such as `256m` or `1.5 GB` (powers of 1024). */
 export type Size = number | string;
 
+// Start of generated code, from src/options/table.toml and src/protocol/schema.toml. Run `make generate`.
+export interface Limits {
+  /** Wall clock, from when the program starts. From `1us` to `24d`. Default: `30s`. */
+  timeout?: Duration;
+  /** The interpreter's WebAssembly memory. From `8m` to `4g`. Default: `512m`. */
+  memory?: Size;
+  /** stdout, stderr and `outputs` together, and separately the files returned. From `1` to `256m`. Default: `8m`. */
+  output?: Size;
+}
+
+export type Status = "ok" | "error" | "crashed" | "timeout" | "memory_limit" | "output_limit" | "cancelled";
+// End of generated code.
+
+/** What a program gave to `display`, by MIME type. Binary data is base64 text. None of it is safe to use as markup. */
+export type Display = { "text/plain": string } & Record<string, unknown>;
+
+export interface Progress {
+  /** Only `run` reaches `running`. */
+  stage: "downloading" | "starting" | "running";
+  /** How much has been downloaded, of about 13 MB. */
+  bytes: number;
+}
+
 export interface PrepareOptions {
+  /** Called at once, and then whenever the stage or the count of bytes changes. */
+  on_progress?: (progress: Progress) => void;
   /** The folder that holds the files of the `pyodide` npm package. Default: `node_modules/pyodide/` beside this module. */
   pyodide_url?: string | URL;
 }
 
-export interface RunOptions extends PrepareOptions {
-  /** Wall clock, from when the program starts. Default: 30 seconds. */
-  timeout?: Duration;
-  /** The interpreter's WebAssembly memory. Default: `512m`. */
-  memory?: Size;
-  /** stdout and stderr together, and separately the files returned. Default: `8m`. */
-  output?: Size;
+export interface RunOptions extends PrepareOptions, Limits {
   stdin?: string | Uint8Array;
   args?: string[];
   env?: Record<string, string>;
@@ -24,11 +43,11 @@ export interface RunOptions extends PrepareOptions {
   collect?: string[];
   /** Called with output while the program runs. It is the guest's text: never treat it as markup. */
   on_output?: (stream: "stdout" | "stderr", text: string) => void;
+  /** Called with each entry of `outputs` while the program runs, in order with `on_output`. */
+  on_display?: (display: Display) => void;
   /** Ends the run with the status `cancelled`. */
   signal?: AbortSignal;
 }
-
-export type Status = "ok" | "error" | "crashed" | "timeout" | "memory_limit" | "output_limit" | "cancelled";
 
 /** The same shape as the JSON of `hutch run --json`. */
 export interface Result {
@@ -44,12 +63,12 @@ export interface Result {
   truncated: boolean;
   error: { type: string; message: string; traceback: string } | null;
   value: null;
-  outputs: [];
+  outputs: Display[];
   /** Files made or changed in `/workspace`: path to base64. */
   files: Record<string, string>;
-  /** A browser does not report CPU time. Memory is known only for a program that ended by itself. */
+  /** CPU time is not measured. Memory is known only for a program that ended by itself. */
   usage: { wall_ms: number; cpu_ms: null; peak_memory_bytes: number | null };
-  limits_hit: ("timeout" | "memory" | "output")[];
+  limits_hit: (keyof Limits)[];
   denied: [];
   sandbox: { isolation: "wasm"; layers: string[]; python: string | null; image: null; image_digest: null };
 }
@@ -58,7 +77,7 @@ export interface Result {
 export class HutchError extends Error {}
 /** An option or an input is wrong. */
 export class OptionError extends HutchError {}
-/** Pyodide could not be fetched or started here. */
+/** Pyodide could not be fetched or started, or this runtime cannot confine it. */
 export class UnavailableError extends HutchError {}
 
 /** Runs `code` as `python main.py` would, in an interpreter that nothing used before and nothing uses after. */

@@ -1,52 +1,72 @@
-// Run untrusted Python in a browser. The interface is in hutch.d.ts.
+// Run untrusted Python in a browser or under Deno. The interface is in hutch.d.ts.
 
-import { Cell } from "./cell.js";
-import { parseJob } from "./options.js";
+import { Cell, chooseLauncher } from "./cell.js";
+import { checkCallbacks, parseJob } from "./options.js";
+import { LIMIT_OF_STATUS } from "./table.js";
 
 export { HutchError, OptionError, UnavailableError } from "./errors.js";
 
 /** @typedef {import("./hutch.d.ts").Result} Result */
 /** @typedef {import("./hutch.d.ts").Status} Status */
 /** @typedef {import("./hutch.d.ts").RunOptions} RunOptions */
-/** @typedef {"stdout" | "stderr"} StreamName */
 /** @typedef {Partial<Result> & {status: Status, peak?: number}} Ending */
 
-const LAYERS = ["wasm", "worker", "opaque_origin", "csp"];
-/** @type {Partial<Record<Status, Result["limits_hit"]>>} */
-const LIMITS = { timeout: ["timeout"], memory_limit: ["memory"], output_limit: ["output"] };
-// How long the supervising worker gets to hand over the last output of a run that is being stopped.
+// How long the supervisor gets to hand over the last output of a run that is being stopped.
 const GRACE_MS = 1000;
 
 /** @type {Map<string, Cell>} */
 const spares = new Map();
 
-/** @param {import("./hutch.d.ts").PrepareOptions} options */
-function pyodideUrlOf(options) {
-  const url = new URL(
-    options.pyodide_url ?? new URL("node_modules/pyodide", import.meta.url),
-    document.baseURI,
-  );
-  return url.href.replace(/\/?$/, "/");
+/** The interpreter that was started in advance, or else a new one. @param {RunOptions} options */
+function spareCell(options) {
+  const launcher = chooseLauncher();
+  const folder = options.pyodide_url ?? new URL("node_modules/pyodide", import.meta.url);
+  const url = new URL(folder, launcher.baseUrl).href.replace(/\/?$/, "/");
+  const cell = spares.get(url) ?? new Cell(launcher, url);
+  spares.set(url, cell);
+  return cell;
+}
+
+/**
+ * An error in the caller's function must not leave the guest running.
+ * @template {unknown[]} Arguments
+ * @param {((...args: Arguments) => void) | undefined} callback
+ * @param {Arguments} args
+ */
+function notify(callback, ...args) {
+  try {
+    callback?.(...args);
+  } catch (error) {
+    reportError(error);
+  }
+}
+
+/** @param {Cell} cell @param {RunOptions} options @param {AbortSignal} finished */
+function followProgress(cell, options, finished) {
+  const tell = () => notify(options.on_progress, { ...cell.progress });
+  cell.addEventListener("progress", tell, { signal: finished });
+  tell();
 }
 
 /** Collects one run's output as it arrives. */
 class Transcript {
-  text = { stdout: "", stderr: "" };
+  /** @type {Pick<Result, "stdout" | "stderr" | "outputs">} */
+  fields = { stdout: "", stderr: "", outputs: [] };
 
-  /** @param {RunOptions["on_output"]} listener */
-  constructor(listener) {
-    this.listener = listener;
+  /** @param {RunOptions} options */
+  constructor(options) {
+    this.options = options;
   }
 
-  /** @param {[StreamName, string][]} pieces */
+  /** @param {(["stdout" | "stderr", string] | ["display", import("./hutch.d.ts").Display])[]} pieces */
   add(pieces) {
-    for (const [stream, text] of pieces) {
-      this.text[stream] += text;
-      try {
-        this.listener?.(stream, text);
-      } catch (error) {
-        // The caller's mistake must not leave the guest running.
-        reportError(error);
+    for (const [stream, content] of pieces) {
+      if (stream === "display") {
+        this.fields.outputs.push(content);
+        notify(this.options.on_display, content);
+      } else {
+        this.fields[stream] += content;
+        notify(this.options.on_output, stream, content);
       }
     }
   }
@@ -61,47 +81,48 @@ class Transcript {
  * @returns {Promise<Ending>}
  */
 function execute(cell, job, transcript, cancelled) {
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  let timer;
   return new Promise((resolve) => {
     /** @param {Status} status */
     const stop = (status) => {
-      cell.port.postMessage({ stop: status });
-      setTimeout(resolve, GRACE_MS, { status, truncated: true });
+      clearTimeout(timer);
+      timer = setTimeout(resolve, GRACE_MS, { status, truncated: true });
+      cell.send({ stop: status });
     };
-    const deadline = setTimeout(stop, job.timeoutMs, "timeout");
+    timer = setTimeout(stop, job.timeoutMs, "timeout");
     cancelled.then(() => stop("cancelled"));
-    cell.port.onmessage = ({ data }) => {
-      transcript.add(data.output);
-      if (!data.ending) return;
-      clearTimeout(deadline);
-      resolve(data.ending);
+    cell.receive = ({ output = [], ending }) => {
+      transcript.add(output);
+      if (ending) resolve(ending);
     };
-    cell.port.postMessage({ job });
-  });
+    cell.send({ job });
+  }).finally(() => clearTimeout(timer));
 }
 
 /**
  * @param {Ending} ending
  * @param {Transcript} transcript
  * @param {number} wallMs
- * @param {string | null} python
+ * @param {Cell} cell
  * @returns {Result}
  */
-function resultOf({ status, peak, ...reported }, transcript, wallMs, python) {
+function resultOf({ status, peak, ...reported }, transcript, wallMs, { layers, python }) {
+  const limit = LIMIT_OF_STATUS[status];
   return {
     status,
     exit_code: null,
     signal: null,
     session_ended: false,
-    ...transcript.text,
+    ...transcript.fields,
     truncated: false,
     error: null,
     value: null,
-    outputs: [],
     files: {},
     usage: { wall_ms: wallMs, cpu_ms: null, peak_memory_bytes: peak ?? null },
-    limits_hit: [...(LIMITS[status] ?? [])],
+    limits_hit: limit ? [limit] : [],
     denied: [],
-    sandbox: { isolation: "wasm", layers: [...LAYERS], python, image: null, image_digest: null },
+    sandbox: { isolation: "wasm", layers: [...layers], python, image: null, image_digest: null },
     ...reported,
   };
 }
@@ -117,18 +138,19 @@ function whenAborted(signal, finished) {
 /** @type {typeof import("./hutch.d.ts").run} */
 export async function run(code, options = {}) {
   const job = parseJob(code, options);
-  const url = pyodideUrlOf(options);
-  const cell = spares.get(url) ?? new Cell(url);
-  spares.delete(url);
+  const cell = spareCell(options);
+  spares.delete(cell.pyodideUrl);
   const finished = new AbortController();
   const cancelled = whenAborted(options.signal, finished.signal);
-  const transcript = new Transcript(options.on_output);
+  const transcript = new Transcript(options);
   try {
-    const python = await Promise.race([cancelled, cell.ready]);
-    if (!python) return resultOf({ status: "cancelled" }, transcript, 0, null);
+    followProgress(cell, options, finished.signal);
+    await Promise.race([cancelled, cell.ready]);
+    if (options.signal?.aborted) return resultOf({ status: "cancelled" }, transcript, 0, cell);
+    notify(options.on_progress, { ...cell.progress, stage: "running" });
     const start = performance.now();
     const ending = await execute(cell, job, transcript, cancelled);
-    return resultOf(ending, transcript, performance.now() - start, python);
+    return resultOf(ending, transcript, performance.now() - start, cell);
   } finally {
     finished.abort();
     cell.close();
@@ -137,13 +159,16 @@ export async function run(code, options = {}) {
 
 /** @type {typeof import("./hutch.d.ts").prepare} */
 export async function prepare(options = {}) {
-  const url = pyodideUrlOf(options);
-  const cell = spares.get(url) ?? new Cell(url);
-  spares.set(url, cell);
+  checkCallbacks(options);
+  const cell = spareCell(options);
+  const finished = new AbortController();
   try {
+    followProgress(cell, options, finished.signal);
     await cell.ready;
   } catch (error) {
-    if (spares.get(url) === cell) spares.delete(url);
+    if (spares.get(cell.pyodideUrl) === cell) spares.delete(cell.pyodideUrl);
     throw error;
+  } finally {
+    finished.abort();
   }
 }

@@ -1,52 +1,26 @@
 // Checks a run's options and turns them into the job that the workers get.
 
 import { OptionError } from "./errors.js";
+import { LIMITS } from "./table.js";
 
-const NAMES = "timeout memory output stdin args env files collect on_output signal pyodide_url".split(" ");
-/** @type {Record<string, number>} */
-const DURATION_UNITS = { "": 1e3, ms: 1, s: 1e3, m: 60e3, h: 3600e3 };
-const SIZE = /^([kmg])(?:i?b)?$|^b?$/;
-// A timer set for longer than this fires at once.
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
-const MAX_MEMORY_BYTES = 2 ** 32;
-// Output and files come back as strings, whose length engines limit.
-const MAX_OUTPUT_BYTES = 2 ** 28;
+const CALLBACKS = /** @type {const} */ (["on_output", "on_display", "on_progress"]);
+const INPUTS = ["stdin", "args", "env", "files", "collect", ...CALLBACKS, "signal", "pyodide_url"];
+const NAMES = [...Object.keys(LIMITS), ...INPUTS];
+// A decimal number and a unit, as src/untrusted/quantity_text.c reads them. A test compares the two.
+const QUANTITY = /^[ \t]*([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)[ \t]*([a-z]*)[ \t\r\n]*$/i;
 
-/** @param {string} unit */
-function sizeUnit(unit) {
-  const match = SIZE.exec(unit);
-  return match ? 1024 ** " kmg".indexOf(match[1] ?? " ") : NaN;
+/** A limit's value in microseconds or bytes. @param {keyof typeof LIMITS} name @param {unknown} given */
+export function limit(name, given) {
+  const { quantity, min, max } = LIMITS[name];
+  const value = given ?? LIMITS[name].default;
+  const parts = typeof value === "string" || typeof value === "number" ? QUANTITY.exec(String(value)) : null;
+  const factor = parts && quantity.factors.get(parts[2].toLowerCase());
+  if (!factor) throw new OptionError(`${name}: cannot read "${String(value)}"; give ${quantity.example}`);
+  const amount = Math.round(Number(parts[1]) * factor);
+  if (amount < min.amount || amount > max.amount)
+    throw new OptionError(`${name}: ${value} is out of range; give from ${min.text} to ${max.text}`);
+  return amount;
 }
-
-/**
- * @param {string} name
- * @param {unknown} value
- * @param {{scale: (unit: string) => number, max: number, expected: string}} kind
- */
-function quantity(name, value, { scale, max, expected }) {
-  const text = typeof value === "string" ? /^\s*(\d*\.?\d+)\s*([a-z]*)\s*$/.exec(value.toLowerCase()) : null;
-  const amount =
-    typeof value === "number" ? value * scale("") : text ? Number(text[1]) * scale(text[2]) : NaN;
-  if (!(amount > 0 && amount <= max))
-    throw new OptionError(`${name} must be ${expected}, not ${String(value)}`);
-  return Math.ceil(amount);
-}
-
-/** @param {unknown} value */
-const duration = (value) =>
-  quantity("timeout", value, {
-    scale: (unit) => DURATION_UNITS[unit],
-    max: MAX_TIMEOUT_MS,
-    expected: 'a positive number of seconds, or text such as "500ms", of at most 24 days',
-  });
-
-/** @param {string} name @param {unknown} value @param {number} max */
-const size = (name, value, max) =>
-  quantity(name, value, {
-    scale: sizeUnit,
-    max,
-    expected: `a positive number of bytes, or text such as "64m", of at most ${max / 2 ** 20}m`,
-  });
 
 /** @param {string} name @param {unknown} value */
 function bytes(name, value) {
@@ -105,21 +79,26 @@ function globs(collect) {
   return patterns;
 }
 
+/** @param {import("./hutch.d.ts").RunOptions} options */
+export function checkCallbacks(options) {
+  const wrong = CALLBACKS.find((name) => options[name] != null && typeof options[name] !== "function");
+  if (wrong) throw new OptionError(`${wrong} must be a function`);
+}
+
 /** @param {unknown} code @param {import("./hutch.d.ts").RunOptions} options */
 export function parseJob(code, options) {
   if (typeof code !== "string") throw new OptionError("code must be a string");
   const unknown = entries("options", options).find(([name]) => !NAMES.includes(name));
   if (unknown)
-    throw new OptionError(`"${unknown[0]}" is not an option in the browser; there are ${NAMES.join(", ")}`);
-  if (typeof (options.on_output ?? parseJob) !== "function")
-    throw new OptionError("on_output must be a function");
+    throw new OptionError(`"${unknown[0]}" is not an option in JavaScript; there are ${NAMES.join(", ")}`);
+  checkCallbacks(options);
   if (options.signal && !(options.signal instanceof AbortSignal))
     throw new OptionError("signal must be an AbortSignal");
   return {
     code: bytes("code", code),
-    timeoutMs: duration(options.timeout ?? 30),
-    memoryBytes: size("memory", options.memory ?? "512m", MAX_MEMORY_BYTES),
-    outputBytes: size("output", options.output ?? "8m", MAX_OUTPUT_BYTES),
+    timeoutMs: Math.ceil(limit("timeout", options.timeout) / 1000),
+    memoryBytes: limit("memory", options.memory),
+    outputBytes: limit("output", options.output),
     stdin: bytes("stdin", options.stdin ?? ""),
     args: strings("args", options.args ?? []),
     env: variables(options.env ?? {}),

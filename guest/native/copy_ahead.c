@@ -1,14 +1,14 @@
 /*
  * Python writes to nearly every object that it reads, so most of a short run's time goes on copying the
- * template's pages, one fault at a time. A spare with nothing else to do copies them before its job comes.
+ * template's pages, one fault at a time. So a cell that is waiting for a job copies them in advance.
  */
 #include "native/native.h"
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/strings.h"
-#include "jail/layout.h"
 #include "native/objects.h"
+#include "protocol/layout.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -26,7 +26,7 @@ enum {
     MAPS_MAX_BYTES = 1 << 20,
 };
 
-/* What a cell inherits of its template. A job touches the earlier spans most. */
+/* The template's writable memory, with the spans that a job is most likely to touch first. */
 static struct {
     struct span {
         uintptr_t start, end;
@@ -65,9 +65,10 @@ static int add_interpreter_data(struct dl_phdr_info *object, size_t size, void *
     (void)size, (void)context;
     if (!object_holds(object, PT_LOAD, (uintptr_t)Py_GetVersion))
         return 0;
-    FOR_EACH_PART (part, object) {
-        if (part->p_type == PT_LOAD && (part->p_flags & PF_W))
-            add_span(object->dlpi_addr + part->p_vaddr, object->dlpi_addr + part->p_vaddr + part->p_memsz);
+    FOR_EACH_SEGMENT (segment, object) {
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W))
+            add_span(object->dlpi_addr + segment->p_vaddr,
+                     object->dlpi_addr + segment->p_vaddr + segment->p_memsz);
     }
     return 1;
 }
@@ -79,7 +80,7 @@ void copy_ahead_find_heap(void)
     AUTO_BUFFER struct buffer maps = { 0 };
     AUTO_CLOSE int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int pagemap_fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-    struct span of_malloc = { 0, 0 };
+    struct span malloc_heap = { 0, 0 };
     heap.count = 0;
     dl_iterate_phdr(add_interpreter_data, NULL);
     if (fd < 0 || buffer_read_all(&maps, fd, MAPS_MAX_BYTES) < 0 || !maps.data)
@@ -88,16 +89,16 @@ void copy_ahead_find_heap(void)
         struct span span = { .start = strtoull(line, &at, 16) };
         span.end = strtoull(at + 1, &at, 16);
         if (strstr(at, "[heap]"))
-            of_malloc = span;
+            malloc_heap = span;
         else if (strncmp(at, anonymous, strlen(anonymous)) == 0 && !strchr(at, '['))
             add_used_parts(pagemap_fd, span);
     }
-    add_used_parts(pagemap_fd, of_malloc);
+    add_used_parts(pagemap_fd, malloc_heap);
 }
 
 void copy_ahead_allow(uint64_t bytes)
 {
-    if (bytes > 0) /* the other cells need not copy this page */
+    if (bytes > 0) /* a needless write would make the cell copy this page */
         heap.allowed_bytes = bytes;
 }
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-/* There is one import system. */
+/* A global, because a process has one import system. */
 static struct {
     PyObject *original, *loaded, *providers, *adjusters;
     long real_imports;
@@ -65,7 +65,7 @@ PyObject *imports_count_real(PyObject *module, PyObject *unused)
     return Py_BuildValue("l", hook.real_imports);
 }
 
-/* It compares addresses and takes no reference, so a cell copies none of the pages that it reads. */
+/* Compares addresses and changes no reference count, so that a cell copies none of the pages it reads. */
 static bool is_same(PyObject *dictionary, PyObject *copy)
 {
     PyObject *keys[2], *values[2];

@@ -1,6 +1,7 @@
 /*
- * A fork copies the page tables of a file's mapping only if some page of it was written to. Without them each
- * cell takes a fault for every stretch of the interpreter's code that it runs, and a fault costs far more.
+ * Makes cells inherit the page tables for the interpreter's code. A fork copies a file mapping's page tables
+ * only if one of its pages was written to, so this writes to one. Otherwise each cell would take a page fault
+ * for every stretch of code that it runs, which costs far more than copying the tables.
  */
 #include "native/native.h"
 #include "native/objects.h"
@@ -8,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void mark(uintptr_t start, size_t size, int protection)
+static void write_first_page(uintptr_t start, size_t size, int protection)
 {
     uintptr_t page = start & ~((uintptr_t)getpagesize() - 1);
     volatile char *first = object_pointer(page);
@@ -19,24 +20,25 @@ static void mark(uintptr_t start, size_t size, int protection)
     mprotect((void *)first, size, protection);
 }
 
-static int mark_if_hot(struct dl_phdr_info *object, size_t size, void *context)
+static int write_if_often_used(struct dl_phdr_info *object, size_t size, void *context)
 {
     (void)size, (void)context;
     if (!object_holds(object, PT_LOAD, (uintptr_t)Py_GetVersion) &&
-        !object_holds(object, PT_LOAD, (uintptr_t)getpid) && !object_holds(object, PT_LOAD, (uintptr_t)mark))
+        !object_holds(object, PT_LOAD, (uintptr_t)getpid) &&
+        !object_holds(object, PT_LOAD, (uintptr_t)write_first_page))
         return 0;
-    /* Constants follow the code. What comes before it is for the loader alone. */
+    /* Take the code and the constants after it. The segments before the code are only for the loader. */
     bool is_past_tables = false;
-    FOR_EACH_PART (part, object) {
-        is_past_tables |= part->p_type == PT_LOAD && (part->p_flags & PF_X);
-        if (part->p_type == PT_LOAD && is_past_tables && !(part->p_flags & PF_W))
-            mark(object->dlpi_addr + part->p_vaddr, part->p_memsz,
-                 part->p_flags & PF_X ? PROT_READ | PROT_EXEC : PROT_READ);
+    FOR_EACH_SEGMENT (segment, object) {
+        is_past_tables |= segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
+        if (segment->p_type == PT_LOAD && is_past_tables && !(segment->p_flags & PF_W))
+            write_first_page(object->dlpi_addr + segment->p_vaddr, segment->p_memsz,
+                             segment->p_flags & PF_X ? PROT_READ | PROT_EXEC : PROT_READ);
     }
     return 0;
 }
 
 void inherit_code_pages(void)
 {
-    dl_iterate_phdr(mark_if_hot, NULL);
+    dl_iterate_phdr(write_if_often_used, NULL);
 }

@@ -1,8 +1,8 @@
-/* The agent's native helper. It runs inside the boundary, so nothing here is a defence. */
+/* The agent's native helper. It runs in the guest's process, so nothing here is a security measure. */
 #include "native/native.h"
 
-#include "jail/layout.h"
-#include "wire/protocol.h"
+#include "protocol/frames.h"
+#include "protocol/layout.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -13,12 +13,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* The supervisor kills us well within this, unless it no longer listens. */
+/* After GUEST_EXIT, wait this long for the supervisor to kill the process, then exit anyway. */
 enum {
     EXIT_WAIT_MS = 20
 };
 
-/* An exit handler takes no argument. */
+/* It is a global because an atexit() handler takes no argument. */
 static int announced_code = -1;
 
 static void announce_exit(void)
@@ -35,8 +35,9 @@ static void announce_exit(void)
     _exit(announced_code);
 }
 
-/* Handlers run last to first, so those of libraries that the program loads run before ours, and no others. */
-static PyObject *settle_in(PyObject *module, PyObject *unused)
+/* Exit handlers run in reverse order, and ours never returns. So the handlers of libraries that the program
+ * loads still run, and those inherited from the template do not. */
+static PyObject *init_cell(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
     fcntl(GUEST_CONTROL_FD, F_SETFD, FD_CLOEXEC);
@@ -45,7 +46,7 @@ static PyObject *settle_in(PyObject *module, PyObject *unused)
     return python_none();
 }
 
-static PyObject *leave(PyObject *module, PyObject *code)
+static PyObject *exit_fast(PyObject *module, PyObject *code)
 {
     (void)module;
     announced_code = (int)(PyLong_AsLong(code) & 0xFF);
@@ -59,6 +60,18 @@ static PyObject *compile(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "ys", &source, &filename))
         return NULL;
     return Py_CompileString(source, filename, PY_FILE_INPUT);
+}
+
+static PyObject *overwrite_variable(PyObject *module, PyObject *arguments)
+{
+    const char *name, *value;
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "yy", &name, &value))
+        return NULL;
+    char *old = getenv(name);
+    if (old && strlen(old) == strlen(value))
+        memcpy(old, value, strlen(value) + 1);
+    return python_none();
 }
 
 /* Returns (result, None) or (None, exception). */
@@ -92,6 +105,7 @@ static PyObject *drive(PyObject *module, PyObject *arguments)
 
 static const struct python_method methods[] = {
     { "mock_fork", template_mock_fork, METH_NOARGS, NULL },
+    { "refuse", template_refuse, METH_O, NULL },
     { "serve", template_serve, METH_VARARGS, NULL },
     { "hook_imports", imports_hook, METH_VARARGS, NULL },
     { "changed_names", imports_changed_names, METH_O, NULL },
@@ -102,10 +116,17 @@ static const struct python_method methods[] = {
     { "make_private", shared_make_private, METH_VARARGS, NULL },
     { "drive", drive, METH_VARARGS, NULL },
     { "compile", compile, METH_VARARGS, NULL },
-    { "settle_in", settle_in, METH_NOARGS, NULL },
-    { "say_ready", job_say_ready, METH_O, NULL },
+    { "overwrite_variable", overwrite_variable, METH_VARARGS, NULL },
+    { "init_cell", init_cell, METH_NOARGS, NULL },
+    { "send_ready", job_send_ready, METH_O, NULL },
     { "receive_job", job_receive, METH_NOARGS, NULL },
-    { "leave", leave, METH_O, NULL },
+    { "receive_parts", save_receive_parts, METH_NOARGS, NULL },
+    { "save", save_session, METH_VARARGS, NULL },
+    { "spawn", spawn_command, METH_VARARGS, NULL },
+    { "name_service", spawn_name_service, METH_NOARGS, NULL },
+    { "become_subreaper", spawn_become_subreaper, METH_NOARGS, NULL },
+    { "receive_socket", spawn_receive_socket, METH_O, NULL },
+    { "exit_fast", exit_fast, METH_O, NULL },
     { "attach_stdout", stdout_attach, METH_VARARGS, NULL },
     { "detach_stdout", stdout_detach, METH_NOARGS, NULL },
     { "write", stdout_write, METH_O, NULL },
@@ -130,6 +151,6 @@ PyObject *PyInit__native(void)
     } free_threaded = { .own_references = UINT32_MAX,
                         .body = { .name = "_native", .methods = methods, .slots = no_gil_needed } };
     bool has_gil = !strstr(Py_GetVersion(), "free-threading");
-    removal_look_first();
+    removal_install_wrappers();
     return PyModuleDef_Init(has_gil ? (void *)&usual : (void *)&free_threaded);
 }

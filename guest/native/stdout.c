@@ -1,9 +1,9 @@
-/* The guest's side of wire/spool.h: these stand in for the `write` and `flush` of sys.stdout.buffer. */
+/* The guest's side of untrusted/spool.h: these replace the `write` and `flush` of sys.stdout.buffer. */
 #include "native/native.h"
 
 #include "base/clock.h"
-#include "jail/layout.h"
-#include "wire/spool.h"
+#include "protocol/layout.h"
+#include "untrusted/spool.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -14,12 +14,12 @@ enum {
     BURST_LINES = 256
 };
 
-/* There is one standard output, and the GIL guards this. */
+/* A global, because a process has one standard output. The GIL guards it. */
 static struct {
     struct spool *spool; /* NULL in a forked child, which must not share it */
     PyObject *write, *flush;
     unsigned flushes_under_way;
-    uint64_t paid_until_us;
+    uint64_t budget_used_until_us; /* a rate limit: each flushed line moves this on by a millisecond */
 } out;
 
 PyObject *stdout_attach(PyObject *module, PyObject *arguments)
@@ -36,8 +36,13 @@ void stdout_map_spool(void)
 {
     void *mapped = mmap(NULL, sizeof(struct spool), PROT_READ | PROT_WRITE, MAP_SHARED, GUEST_SPOOL_FD, 0);
     out.spool = mapped == MAP_FAILED ? NULL : mapped;
-    out.paid_until_us = 0;
+    out.budget_used_until_us = 0;
     close(GUEST_SPOOL_FD);
+}
+
+uintptr_t stdout_spool_address(void)
+{
+    return (uintptr_t)out.spool;
 }
 
 PyObject *stdout_detach(PyObject *module, PyObject *unused)
@@ -49,7 +54,7 @@ PyObject *stdout_detach(PyObject *module, PyObject *unused)
     return python_none();
 }
 
-/* Returns what `write` did. Other threads may run meanwhile. */
+/* Returns the result of `write`. Other threads may run meanwhile. */
 static PyObject *write_through(PyObject *data)
 {
     PyObject *written = PyObject_CallFunctionObjArgs(out.write, data, NULL);
@@ -83,9 +88,10 @@ static bool may_flush_a_line(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     uint64_t now_us = (uint64_t)now.tv_sec * US_PER_S + (uint64_t)now.tv_nsec / 1000;
-    if (out.paid_until_us > now_us + BURST_LINES * US_PER_MS)
+    if (out.budget_used_until_us > now_us + BURST_LINES * US_PER_MS)
         return false;
-    out.paid_until_us = (out.paid_until_us > now_us ? out.paid_until_us : now_us) + US_PER_MS;
+    out.budget_used_until_us =
+        (out.budget_used_until_us > now_us ? out.budget_used_until_us : now_us) + US_PER_MS;
     return true;
 }
 

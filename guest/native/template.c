@@ -5,9 +5,11 @@
 #include "base/cleanup.h"
 #include "base/files.h"
 #include "base/strings.h"
-#include "jail/enter.h"
-#include "jail/layout.h"
-#include "wire/warm_sets.h"
+#include "confine/enter.h"
+#include "gvisor/enter.h"
+#include "landlock/enter.h"
+#include "protocol/layout.h"
+#include "protocol/warm_sets.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -41,14 +43,24 @@ static void settle_in(const struct fds *kept, const bool *is_shareable)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* How a guest enters each kind of cell, and how the template gets ready for an ordinary fork after that. */
+static const struct {
+    bool (*fork_guest)(int packets_fd, const struct packet *packet, const struct fds *fds,
+                       const struct fds *kept);
+    int (*restore)(void);
+} kinds[] = {
+    [CELL_KIND_NAMESPACES] = { enter_fork, enter_restore_pid_namespace },
+    [CELL_KIND_GVISOR] = { gvisor_enter_fork, NULL },
+    [CELL_KIND_LANDLOCK] = { landlock_enter_fork, NULL },
+};
+
 /* Returns true in the child. If there is none, the supervisor finds the new socket closed. */
-static bool fork_template(const struct note *note, const struct fds *given)
+static bool fork_template(const struct packet *packet, const struct fds *given)
 {
-    /* Since the last cell was made, our children have been going to that cell's PID namespace. */
-    AUTO_CLOSE int own_pids_fd = note->terms.slotted ? -1 : open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
-    if (given->count != 1 || (!note->terms.slotted && setns(own_pids_fd, CLONE_NEWPID) < 0) || fork() != 0)
+    int (*restore)(void) = kinds[packet->config.kind].restore;
+    if (given->count != 1 || (restore && restore() < 0) || fork() != 0)
         return false;
-    if (dup3(given->fd[0], GUEST_NOTES_FD, O_CLOEXEC) < 0)
+    if (dup3(given->fd[0], GUEST_PACKETS_FD, O_CLOEXEC) < 0)
         _exit(1);
     return true;
 }
@@ -84,7 +96,7 @@ static void read_kept(PyObject *files, struct fds *kept, bool *is_shareable)
 {
     int fd, shareable;
     for (PyObject *file; kept->count < KEPT_MAX && (file = PyTuple_GetItem(files, (ssize_t)kept->count)) &&
-                         PyArg_ParseTuple(file, "ip", &fd, &shareable) && fd < GUEST_NOTES_FD;) {
+                         PyArg_ParseTuple(file, "ip", &fd, &shareable) && fd < GUEST_PACKETS_FD;) {
         is_shareable[kept->count] = shareable;
         fds_add(kept, fd);
     }
@@ -104,35 +116,49 @@ PyObject *template_mock_fork(PyObject *module, PyObject *unused)
     return python_none();
 }
 
+PyObject *template_refuse(PyObject *module, PyObject *why)
+{
+    struct error err;
+    char *text;
+    ssize_t size;
+    (void)module;
+    if (PyBytes_AsStringAndSize(why, &text, &size) < 0)
+        return NULL;
+    error_set(&err, ERROR_OPTION, "%s", text);
+    packet_send_failure(GUEST_PACKETS_FD, 0, &err);
+    return python_none();
+}
+
 PyObject *template_serve(PyObject *module, PyObject *files)
 {
     struct fds kept = { 0 }, given;
     bool is_shareable[KEPT_MAX] = { false };
-    struct note note = { .type = NOTE_TEMPLATE_READY, .memory_bytes = anonymous_bytes() };
+    struct packet packet = { .type = PACKET_TEMPLATE_READY, .memory_bytes = anonymous_bytes() };
     (void)module;
     read_kept(files, &kept, is_shareable);
     inherit_code_pages();
     copy_ahead_find_heap();
-    int children_fd = note_watch_children();
-    if (children_fd < 0 || note_send(GUEST_NOTES_FD, &note, NULL) < 0)
+    int children_fd = packet_watch_children();
+    if (children_fd < 0 || packet_send(GUEST_PACKETS_FD, &packet, NULL) < 0)
         _exit(1);
     /* No Python runs here again, so the locks that a fork needs are taken once for all. */
     PyOS_BeforeFork();
-    while (note_await(GUEST_NOTES_FD, children_fd, &note, &given)) {
-        if (note.type == NOTE_FORK && enter_fork(GUEST_NOTES_FD, &note, &given, &kept)) {
+    while (packet_await(GUEST_PACKETS_FD, children_fd, &packet, &given)) {
+        if (packet.type == PACKET_FORK &&
+            kinds[packet.config.kind].fork_guest(GUEST_PACKETS_FD, &packet, &given, &kept)) {
             settle_in(&kept, is_shareable);
-            copy_ahead_allow(note.copy_ahead_bytes);
+            copy_ahead_allow(packet.copy_ahead_bytes);
             PyOS_AfterFork_Child();
-            return Py_BuildValue("i", note.in_demand);
+            return Py_BuildValue("i", packet.in_demand);
         }
-        bool is_new_template = note.type == NOTE_FORK_TEMPLATE && fork_template(&note, &given);
+        bool is_new_template = packet.type == PACKET_FORK_TEMPLATE && fork_template(&packet, &given);
         fds_close(&given);
         if (is_new_template) {
             close(children_fd);
             settle_in(&kept, is_shareable);
             /* It goes on as its parent would, so that a preload's hook for children runs only in cells. */
             PyOS_AfterFork_Parent();
-            return modules_of(note.warm_sets);
+            return modules_of(packet.warm_sets);
         }
     }
     _exit(0);

@@ -1,22 +1,22 @@
-"""Whether the warm modules of a plan are the same as a real import would make now."""
+"""Decides whether revealing a plan's modules gives the same result as really importing them now."""
 
 import os
 import sys
 from _frozen_importlib_external import PathFinder
 
-from . import graph, libraries, prologue
+from .. import folders
+from . import graph, leading_imports, libraries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# A program may replace these. `sys.path` is checked below, and a module that keeps a stream has a condition.
-_FREE_IN_SYS = frozenset(("path", "argv", "stdin", "stdout", "stderr", "excepthook", "displayhook"))
+# Replacing these does not count as a patch. `sys.path` and the streams are checked separately.
+_REPLACEABLE_IN_SYS = frozenset(("path", "argv", "stdin", "stdout", "stderr", "excepthook", "displayhook"))
 # The interpreter and the agent add these by themselves.
 _BOOKKEEPING = frozenset(
     ("_", "last_exc", "last_type", "last_value", "last_traceback", "__warningregistry__", "__slotnames__")
 )
-_USUAL_TEMPDIR = ("tempdir", "/tmp")  # `tempfile` sets it on first use
 _PLAIN = (int, float, str, tuple)
 
 # The recorder fills these in: the entries of `sys.path` that cannot change, and what warm modules add to
@@ -34,11 +34,16 @@ _core: list[graph.Module] = []
 _first_shadows: "list[set[str] | None]" = []
 
 
-def note_baseline() -> None:
+def save_baseline() -> None:
     _first_environment.update(_environment)
     _first_finders.extend(sys.meta_path + sys.path_hooks)
     _searched.update(name for module in graph.modules.values() for name in module.searched)
     _core.extend(graph.modules[name] for name in libraries.USED_WITHOUT_IMPORT if name in graph.modules)
+
+
+def accept_own_folders() -> None:
+    """A cell's own HOME and TMPDIR are no change of the program's."""
+    _first_environment.update((name, _environment[name]) for name in (b"HOME", b"TMPDIR"))
 
 
 def forget_folders() -> None:
@@ -55,7 +60,7 @@ def allow(plan: graph.Plan) -> bool:
             return False
     if _reads_new_variable(plan):
         return False
-    if prologue.is_running():
+    if leading_imports.is_all_so_far():
         return not _is_shadowed(plan, _shadows_at_start())
     return not (_has_other_finders() or _is_shadowed(plan, _list_shadows()) or _is_patched(plan))
 
@@ -70,7 +75,7 @@ def _own_folders() -> list[str]:
 
 
 def _list_shadows() -> "set[str] | None":
-    """The names in the program's folders that some warm module looked for. None if any may be there."""
+    """The names in the program's folders that some warm module searched for. None if we cannot tell."""
     if [entry for entry in sys.path if entry in fixed_path] != fixed_path:
         return None
     names = set()
@@ -91,7 +96,7 @@ def _shadows_at_start() -> "set[str] | None":
 
 
 def _is_shadowed(plan: graph.Plan, names: "set[str] | None") -> bool:
-    """Whether a folder of the program's has a module that one of the plan's would have found there."""
+    """Whether a real import would find one of the program's own modules in place of a usual one."""
     if not names:
         return names is None
     wanted = {name for module in plan.new for name in module.searched} & names
@@ -124,11 +129,12 @@ def _is_patched(plan: graph.Plan) -> bool:
 def _matters(owner: object, namespace: object, key: object, old: object, new: object) -> bool:
     if (
         key in _BOOKKEEPING
-        or (owner is sys and key in _FREE_IN_SYS)
+        or (owner is sys and key in _REPLACEABLE_IN_SYS)
         or (id(namespace), id(new)) in own_values
     ):
         return False
-    if type(owner) is type(sys) and (key in libraries.OWN_GLOBALS or (key, new) == _USUAL_TEMPDIR):
+    is_usual_tempdir = (key, new) == ("tempdir", folders.temporary)  # `tempfile` sets it on first use
+    if type(owner) is type(sys) and (key in libraries.OWN_GLOBALS or is_usual_tempdir):
         return False
     if old is graph.ABSENT:  # a submodule that was imported, or an attribute that is made on first use
         return not (type(new) is type(sys) or (isinstance(owner, type) and str(key).startswith("__")))

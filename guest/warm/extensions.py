@@ -1,26 +1,26 @@
 """Real imports of native modules that the template has loaded already.
 
 A process loads a shared library once, and the library's variables keep pointing at the warm modules. NumPy
-refuses a second import outright. So a real import loads a copy of the file, with variables of its own.
+refuses a second import outright. So a real import loads a copy of the file, which has its own variables.
 """
 
 import _imp
 import os
 import sys
 
-from .. import _native
+from .. import _native, folders
 from . import graph
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# The standard library's native modules keep no state of their own outside the module object.
+# From 3.13, the standard library's native modules keep no state outside the module object.
 _CAN_SET_UP_TWICE = sys.version_info >= (3, 13)
-# Where one of these is part of the interpreter it cannot be copied, and before 3.13 it cannot be set up
-# twice. The module that it speeds up then uses its Python version, as on a build without it.
+# If one of these is built into the interpreter it cannot be copied, and before 3.13 it cannot be set up
+# twice. Its import then fails, and `asyncio`, `decimal` or `zoneinfo` falls back on its Python version.
 _ACCELERATORS = ("_asyncio", "_decimal", "_zoneinfo")
-# These return their first instance, which uses the warm modules, if they can find it.
+# A second import of these would return the first instance, which refers to the warm modules.
 _SINGLETONS = ("_elementtree", "_pickle")
 
 _create_dynamic = _imp.create_dynamic
@@ -43,7 +43,7 @@ def install() -> None:
 
 def prepare_real_import(module: graph.Module) -> None:
     name = module.name
-    if module.state != graph.REFUSED or name not in sys.builtin_module_names:
+    if module.state != graph.REAL_IMPORT or name not in sys.builtin_module_names:
         return
     if name in _SINGLETONS:
         _native.forget_module(module.module)
@@ -61,7 +61,7 @@ def _create(spec: "Any", *file: "Any") -> "Any":
     try:
         if path not in _copies:
             copy_fd = _copy(path)
-            # The loader knows a library by its name, and descriptors' numbers come round again.
+            # The loader identifies a library by path, and descriptors are reused, so make each path unique.
             _copies[path] = f"/proc/self/fd/{'./' * len(_copies)}{copy_fd}"
         spec.origin = _copies[path]
         module = _create_dynamic(spec, *file)
@@ -77,7 +77,7 @@ def _copy(path: str) -> int:
     try:
         fd = os.memfd_create("extension")
     except (AttributeError, OSError):  # refused where memory is limited by sampling
-        name = f"/dev/shm/.extension-{os.urandom(8).hex()}"
+        name = f"{folders.shared_memory}/.extension-{os.urandom(8).hex()}"
         fd = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o700)
         os.unlink(name)
     try:
@@ -89,4 +89,4 @@ def _copy(path: str) -> int:
     return fd
 
 
-_open = open  # the program may have replaced it, which may be why this import is a real one
+_open = open  # saved, because the program may replace the built-in

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
-HIDDEN, VISIBLE, REFUSED = 0, 1, 2
+# A module's state: loaded but not in `sys.modules`; in `sys.modules`; or left to a real import.
+HIDDEN, VISIBLE, REAL_IMPORT = 0, 1, 2
 ABSENT = object()
 
 
@@ -26,7 +27,7 @@ class Effect:
 
 
 class Module:
-    """A module is REFUSED once it has been left to a real import, and so are all that import it."""
+    """One recorded module. Once it has had a real import, every module that imports it needs one too."""
 
     __slots__ = (
         "conditions",
@@ -52,9 +53,9 @@ class Module:
         # The top-level names that it looked for on `sys.path`, found or not, and the variables that it read.
         self.searched: tuple[str, ...] = ()
         self.variables: tuple[str, ...] = ()
-        # Each must return true for it to be handed over.
+        # Each must return true for it to be revealed.
         self.conditions: tuple[Callable[[], bool], ...] = ()
-        # For its globals and its classes: [the owner, its dictionary, a copy from when it was last seen].
+        # For its globals and its classes: [the owner, its dictionary, a copy to compare it with].
         self.namespaces: list[list[Any]] = []
 
     def apply(self) -> None:
@@ -64,7 +65,7 @@ class Module:
 
 # By name. Those that the interpreter had loaded before are here too, and are VISIBLE from the start.
 modules: dict[str, Module] = {}
-_replaced: list[object] = []  # kept, since the next allocation would fill the hole
+_replaced: list[object] = []  # kept alive, because freeing them would leave holes in the heap
 
 
 class Plan:
@@ -95,7 +96,7 @@ class Plan:
                 self.steps.append(step)
             elif step.state == VISIBLE:
                 used.add(step)
-            elif step.state == REFUSED or not self._add(step):
+            elif step.state == REAL_IMPORT or not self._add(step):
                 return False
         self.steps.append(module)
         return True
@@ -114,7 +115,7 @@ def rebind(owner: "Any", namespace: "dict[Any, Any]", key: "Any", old: object, n
 
 
 def changes(modules: "Iterable[Module]") -> "list[tuple[list[Any], Any, Any, Any]]":
-    """Each (entry of `namespaces`, key, old value, new value) since the modules were last seen."""
+    """Each (entry of `namespaces`, key, old value, new value) that differs from the copy."""
     return [
         (watched, key, watched[2].get(key, ABSENT), watched[1].get(key, ABSENT))
         for watched, key in _native.changed_names([module.namespaces for module in modules])
@@ -122,15 +123,15 @@ def changes(modules: "Iterable[Module]") -> "list[tuple[list[Any], Any, Any, Any
 
 
 def accept(watched: "list[Any]", key: "Any", new: object) -> None:
-    """Count one of those changes as seen."""
+    """Update the copy, so that `changes` no longer reports this one."""
     if new is ABSENT:
         del watched[2][key]
     else:
         watched[2][key] = new
 
 
-def settle() -> None:
-    """Accept all changes so far. Put what a handover touches side by side, so that it copies few pages."""
+def compact() -> None:
+    """Accept all changes, and reallocate the records together, so that a cell copies few pages."""
     for watched in (each for module in modules.values() for each in module.namespaces):
         watched[2] = watched[1].copy()
     _native.fill_holes()

@@ -1,4 +1,4 @@
-"""What the recorder cannot see for itself about particular modules."""
+"""Special cases: facts about particular modules that the recorder cannot observe."""
 
 import os
 import sys
@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-# Any module may reach these as it loads, through the functions of others.
+# Any module may use these as it loads without importing them, by calling another module's functions.
 USED_WITHOUT_IMPORT = ("builtins", "sys", "os", "posixpath", "time", "io", "codecs", "_frozen_importlib")
 
-# Native code reads variables with these prefixes through the C library, unseen.
+# Native code reads variables with these prefixes through the C library, where the recorder cannot see it.
 NATIVE_VARIABLES = ("NPY_", "NUMPY_", "OMP_", "KMP_", "OPENBLAS_", "MKL_", "SCIPY_", "ARROW_", "OPENSSL_")
 
 # Their fork hooks only clear away other threads and held locks, of which a template has none.
@@ -49,12 +49,12 @@ def _has_default_style() -> bool:
 
 
 def _has_no_backend_to_check() -> bool:
-    """As pyplot loads, it gives up a backend that needs a screen, unless `matplotlib.use` chose it."""
+    """As pyplot loads, it drops a backend that needs a screen, unless `matplotlib.use` chose it."""
     settings = getattr(sys.modules.get("matplotlib"), "rcParams", {})
     return not (dict.get(settings, "backend_fallback") and isinstance(dict.get(settings, "backend"), str))
 
 
-# What must hold for a module to be handed over, where it reads files or settings as it loads.
+# What must hold for a module to be revealed, if it reads files or settings as it loads.
 CONDITIONS: "dict[str, Callable[[], bool]]" = {
     "matplotlib": _lacks("matplotlibrc", "~/.config/matplotlib/matplotlibrc"),
     "matplotlib.style": _lacks("~/.config/matplotlib/stylelib"),
@@ -103,7 +103,7 @@ def _skip_backend_check(pyplot: "Any") -> None:
             vars(pyplot).pop(name, None)
 
 
-# Called as a module is handed over, for what it took from the moment or the place of its import.
+# Called as a module is revealed, to update what it saved at import: the time, the folder and so on.
 REFRESHERS: "dict[str, Callable[[Any], None]]" = {
     "logging": _restart_clock,
     "threading": _renew_threads,
@@ -115,5 +115,5 @@ REFRESHERS: "dict[str, Callable[[Any], None]]" = {
 _SET_BY_REFRESHERS = {"_startTime", "_counter", "ORIGINAL_DIR"} | _LEFT_BY_BACKEND_CHECK
 _SET_BY_THREADING_AT_FORK = {"_active_limbo_lock", "_shutdown_locks", "_shutdown_locks_lock"}
 _SET_BY_PYPLOT_AT_FIRST_FIGURE = {"_REPL_DISPLAYHOOK"}
-# Globals whose change is not a program's patch.
+# Globals that the modules change themselves. A change to one is not a patch by the program.
 OWN_GLOBALS = _SET_BY_REFRESHERS | _SET_BY_THREADING_AT_FORK | _SET_BY_PYPLOT_AT_FIRST_FIGURE

@@ -3,9 +3,9 @@ warm_files = files(
   'checks.py',
   'extensions.py',
   'graph.py',
-  'handover.py',
+  'leading_imports.py',
   'libraries.py',
-  'prologue.py',
   'recorder.py',
-  'spies.py',
+  'reveal.py',
+  'side_effects.py',
 )

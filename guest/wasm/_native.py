@@ -1,4 +1,4 @@
-"""Stands in for the native helper. Its `drive` is in interpreter.mjs, and nothing here is ever a template."""
+"""Replaces the native helper under wasm. `drive` is in interpreter.mjs, and wasm has no templates."""
 
 import builtins
 import fcntl
@@ -12,15 +12,13 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import NoReturn
 
-_IOCTL_AWAIT_COMPILER = 0x6875  # as in stream_calls.mjs
-
 
 def compile(source: bytes, path: str) -> "CodeType":
     return builtins.compile(source, path, "exec", dont_inherit=True)
 
 
 def hook_imports(*tables: object) -> int:
-    """Nothing here needs the hook: the libraries that it adjusts are native."""
+    """Only a session needs the hook, and it calls `imports.install_in_python`."""
     return 0
 
 
@@ -34,23 +32,27 @@ def detach_stdout() -> None:
     pass
 
 
-def settle_in() -> None:
+def init_cell() -> None:
     pass
 
 
-def say_ready(version: bytes) -> None:
-    """What start-up left for Node to compile would otherwise count as the job's CPU time."""
-    fcntl.ioctl(0, _IOCTL_AWAIT_COMPILER)
-    channel.send(channel.READY, version)
+def send_ready(version: bytes) -> None:
+    """First wait for Node to finish compiling, or that work would count as the job's CPU time."""
+    fcntl.ioctl(0, channel.WASM_IOCTL_AWAIT_COMPILER)
+    channel.send(channel.GUEST_READY, version)
 
 
 def receive_job() -> tuple[int, dict[str, list[bytes]]]:
     kind, body = channel.receive()
-    return kind, channel.parse(body)
+    request = channel.parse(body)
+    if "stdin_file" in request:
+        os.dup2(channel.GUEST_SPOOL_FD, 0)
+    os.close(channel.GUEST_SPOOL_FD)
+    return kind, request
 
 
-def leave(code: int) -> "NoReturn":
+def exit_fast(code: int) -> "NoReturn":
     try:
-        channel.send(channel.EXIT, bytes([code & 0xFF]))
+        channel.send(channel.GUEST_EXIT, bytes([code & 0xFF]))
     finally:
         os._exit(code)

@@ -1,7 +1,7 @@
 // Error numbers as the guest's C library knows them: WASI's, not Linux's.
 
 /** @type {Readonly<Record<string, number>>} */
-// biome-ignore format: a table reads better dense
+// biome-ignore format: a table is easier to read when compact
 const NUMBERS = {
   EACCES: 2, EAFNOSUPPORT: 5, EAGAIN: 6, EBADF: 8, EBUSY: 10, ECONNRESET: 15, EDQUOT: 19, EEXIST: 20,
   EFAULT: 21, EFBIG: 22, EINTR: 27, EINVAL: 28, EIO: 29, EISDIR: 31, ELOOP: 32, EMFILE: 33, EMLINK: 34,
@@ -19,7 +19,7 @@ export class Errno {
 }
 
 /**
- * The number for a failed call. Anything else, such as a trap, is not the guest's to handle.
+ * The number for a failed call. Any other exception, such as a trap, is thrown on.
  * @param {any} error
  */
 function numberOf(error) {

@@ -1,4 +1,5 @@
-// The guest's view of the file system: the granted folders, and nothing else.
+// Maps the guest's paths to the host's. A grant is a host file or folder that the guest may use, and the guest
+// can reach nothing else.
 
 import { Errno } from "./errno.mjs";
 import { fs } from "./node.mjs";
@@ -13,7 +14,7 @@ const MAX_PATH_BYTES = 4096;
  * @typedef {{guest: string, host: Buffer | null, writable: boolean, isGrant: boolean}} Place
  */
 
-/** Paths are kept as a character for each byte. @param {string} text */
+/** Paths are Latin-1 strings: one character for each byte. @param {string} text */
 export const asBytes = (text) => Buffer.from(text).toString("latin1");
 
 /** @param {string} folder */
@@ -90,7 +91,7 @@ export class Grants {
 }
 
 /**
- * What the link at `place` says, or null if it is no link and the walk may go on through it.
+ * The target of the link at `place`, or null if it is not a link.
  * @param {Place} place
  * @param {string[]} pending The names still to walk.
  */

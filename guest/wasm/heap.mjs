@@ -14,7 +14,7 @@ export class Heap {
   }
 
   /**
-   * A window on the memory, valid until the guest next runs.
+   * A slice of the memory, not a copy. It is valid until the guest next runs.
    * @param {number} address
    * @param {number} length
    */

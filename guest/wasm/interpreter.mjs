@@ -20,7 +20,7 @@ import { restore, save } from "./snapshot.mjs";
 
 const SIGSEGV = 11;
 const FLUSH_FAILED = 120;
-// Under their own names, variables such as NODE_OPTIONS or LD_PRELOAD would act on Node. As in src/tiers/wasm.c.
+// src/wasm/wasm.c adds this to the guest's variables, so that NODE_OPTIONS or LD_PRELOAD cannot affect Node.
 const VARIABLE_PREFIX = "GUEST_";
 const IN_EVERY_SNAPSHOT = ["PYTHONUTF8=1", "PYTHONDONTWRITEBYTECODE=1"];
 
@@ -56,8 +56,8 @@ function perform({ exports: api }, task) {
 }
 
 /**
- * If the code left the agent's generator in `sys._steps`, does what it asks from here, as guest/native/module.c
- * does, so that no frame of the agent's lies beneath the program. Only addresses in the guest pass to and fro.
+ * The wasm version of `drive` in guest/native/module.c. It calls each function that the agent's generator in
+ * `sys._steps` yields, so that the program's stack has no agent frames. It handles only guest addresses.
  * @param {Heap} heap
  */
 function drive(heap) {
@@ -96,7 +96,7 @@ function run(heap, plan) {
 }
 
 /** @param {Plan} plan @param {Int32Array} interrupt @returns {Ended["how"]} */
-function live(plan, interrupt) {
+function runInterpreter(plan, interrupt) {
   const heap = instantiate(plan.wasm, plan, interrupt);
   const snapshot = variables.some(actsAtStart) ? undefined : plan.restore;
   if (snapshot) restore(heap, snapshot);
@@ -105,7 +105,7 @@ function live(plan, interrupt) {
     return run(heap, plan);
   } catch (error) {
     if (error instanceof Ended) return error.how;
-    // A trap, or a bad address given to the host: what a segmentation fault is elsewhere.
+    // A trap, or a bad address given to the host: report it as a segmentation fault.
     fs.writeSync(
       2,
       `hutch: the interpreter crashed: ${error instanceof Error ? error.message : "bad address"}\n`,
@@ -114,4 +114,4 @@ function live(plan, interrupt) {
   }
 }
 
-threads.parentPort?.postMessage(live(threads.workerData.plan, threads.workerData.interrupt));
+threads.parentPort?.postMessage(runInterpreter(threads.workerData.plan, threads.workerData.interrupt));

@@ -1,7 +1,7 @@
-// Pyodide's interpreter with hutch as its only host.
+// Instantiates Pyodide's WebAssembly module, with every import supplied by hutch.
 //
 // Pyodide's own JavaScript is never loaded. A WebAssembly module can do only what its imports do, and this
-// one gets files beneath the grants, inherited descriptors, clocks and random bytes. Every other import,
+// one gets files in the granted folders, inherited descriptors, clocks and random bytes. Every other import,
 // the whole JavaScript bridge among them, ends the guest.
 
 import { Clock } from "./clock.mjs";
@@ -31,7 +31,7 @@ const EAI_NONAME = -2;
 const SOCKET_CALLS =
   "socket accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmsg sendmsg sendto";
 
-/** Calls that ordinary programs make and survive the refusal of. @returns {Calls} */
+/** Calls that fail with an error and do not end the guest, since ordinary programs make them. @returns {Calls} */
 function refusals() {
   const unsupported = () => {
     throw new Errno("ENOTSUP");
@@ -46,7 +46,7 @@ function refusals() {
     _emscripten_lookup_name: () => 0,
     _dlopen_js: () => 0,
     _dlsym_js: () => 0,
-    // A constructor asks for a table of JavaScript objects. There will never be one to put in it.
+    // A constructor asks for a table of JavaScript objects. Nothing is ever put in it.
     __hiwire_deduplicate_new: () => null,
     // Pyodide offers each of these calls to its own sockets first; these answers decline.
     _maybe_connect_async: () => null,
@@ -90,7 +90,7 @@ function basics(heap) {
     }),
     emscripten_get_heap_max: () => MAX_HEAP_BYTES,
     emscripten_resize_heap: (wanted) => growHeap(heap, wanted >>> 0),
-    // CPython calls C functions with more arguments than some declare, which only JavaScript forgives.
+    // CPython calls C functions with more arguments than some declare, which only a call from JavaScript allows.
     _PyEM_TrampolineCall_JS: (index, a, b, c) => {
       functions[index] ??= heap.exports.__indirect_function_table.get(index);
       return functions[index](a, b, c);
@@ -102,7 +102,7 @@ function basics(heap) {
 }
 
 /** @param {string} name */
-function closed(name) {
+function forbidden(name) {
   return () => {
     fs.writeSync(2, `hutch: the guest called ${name}, which is not available under wasm isolation\n`);
     throw new Ended({ signal: SIGSYS });
@@ -115,7 +115,7 @@ function importsFor(module, calls) {
   const imports = {};
   for (const { module: from, name, kind } of WebAssembly.Module.imports(module)) {
     imports[from] ??= {};
-    if (kind === "function") imports[from][name] = Object.hasOwn(calls, name) ? calls[name] : closed(name);
+    if (kind === "function") imports[from][name] = Object.hasOwn(calls, name) ? calls[name] : forbidden(name);
     // The rest are addresses of JavaScript functions for shared libraries to call. They stay null.
     else imports[from][name] = new WebAssembly.Global({ value: "i32", mutable: true }, 0);
   }
@@ -123,7 +123,7 @@ function importsFor(module, calls) {
 }
 
 /**
- * An instance that has run nothing yet.
+ * Makes an instance, without running any of its code.
  * @param {string} wasmPath
  * @param {Capabilities} capabilities
  * @param {Int32Array} interrupt

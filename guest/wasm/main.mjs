@@ -1,6 +1,7 @@
-// node main.mjs PLAN: runs one interpreter as the JSON PLAN of interpreter.mjs says, and ends as it ends.
+// node main.mjs PLAN: runs one interpreter, and exits with its code or signal. PLAN is JSON; see the type
+// `Plan` in interpreter.mjs.
 //
-// The interpreter has a thread of its own, because Node hears signals only on an idle main thread.
+// The interpreter has a thread of its own, because Node delivers signals only to an idle main thread.
 
 import { fs, os, threads } from "./node.mjs";
 
@@ -32,7 +33,7 @@ function fail(error) {
   process.exit(FAULT);
 }
 
-// The guest's own mask is applied in path_calls.mjs: a worker may not set the process's.
+// The guest's own umask is applied in path_calls.mjs: a worker may not set the process's.
 process.umask(0);
 process.on("SIGINT", onInterrupt);
 new threads.Worker(new URL("interpreter.mjs", import.meta.url), {

@@ -74,6 +74,11 @@ function entryType(entry) {
   return entry.isFile() ? ENTRY.FILE : ENTRY.DEVICE;
 }
 
+/** As on Linux, given input is then read from its start. @param {import("./streams.mjs").Stream} stream */
+function reopened(stream) {
+  return stream instanceof HostFile && !stream.place ? new HostFile(stream.fd, stream.flags) : stream;
+}
+
 export class PathCalls {
   #umask = 0o022;
 
@@ -118,7 +123,7 @@ export class PathCalls {
   open(dirfd, path, flags, rest) {
     const fd = this.descriptors.nextFree();
     const standard = STANDARD_STREAMS.indexOf(this.heap.text(path));
-    if (standard >= 0) return this.descriptors.set(fd, this.descriptors.get(standard));
+    if (standard >= 0) return this.descriptors.set(fd, reopened(this.descriptors.get(standard)));
     const place = this.#at(dirfd, path, flags & (O.NOFOLLOW | O.EXCL) ? AT.NOFOLLOW : 0);
     const changes = flags & (O.ACCMODE | O.CREAT | O.TRUNC);
     if (!changes && typeOf(statusOf(place)) === S_IFDIR) {
@@ -143,7 +148,7 @@ export class PathCalls {
   #entries(place) {
     const found = place.host ? fs.readdirSync(place.host, { encoding: "latin1", withFileTypes: true }) : [];
     const types = new Map(found.map((entry) => [entry.name, entryType(entry)]));
-    // Type 0 makes the C library ask.
+    // Type 0 is DT_UNKNOWN: a caller that needs the type calls stat().
     for (const name of [".", "..", ...this.grants.namesIn(place.guest)]) types.set(name, 0);
     return [...types].map(([name, type]) => ({ name, type }));
   }

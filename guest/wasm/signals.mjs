@@ -15,7 +15,7 @@ export class Ended {
 }
 
 export class Signals {
-  /** All three count the wall clock, in milliseconds. */
+  /** All three interval timers count wall-clock time, in milliseconds. */
   #timers = TIMER_SIGNALS.map((signal) => ({ signal, due: Infinity, interval: 0 }));
   #anyTimer = false;
   #dying = false;
@@ -29,7 +29,7 @@ export class Signals {
     this.interrupt = interrupt;
   }
 
-  /** Hands what is pending to the guest's C library, which runs the handler or ends the guest. */
+  /** Delivers pending signals to the guest's C library, which runs the handler or ends the guest. */
   deliver() {
     let delivered = false;
     if (Atomics.exchange(this.interrupt, 0, 0)) {

@@ -7,9 +7,12 @@ import os
 import site
 import sys
 
-AGENT = "/hutch/agent"
-FOLDERS = [f"{AGENT}/_hutch/wasm", f"{AGENT}/_hutch"]
-# None of these may draw random numbers, or look at the job, as it loads.
+# Start of generated code, from src/protocol/schema.toml. Edit that, and run `make generate`.
+GUEST_AGENT = "/hutch/agent"
+# End of generated code.
+
+FOLDERS = [f"{GUEST_AGENT}/_hutch/wasm", f"{GUEST_AGENT}/_hutch"]
+# These go into the snapshot, so they must not draw random numbers or read the job as they load.
 MODULES = ("agent", "errors", "host", "preload", "session", "wasm_platform")
 # What printing a traceback needs, and what most programs import. The same holds for these.
 WARM_MODULES = ("traceback", "ast", "tokenize", "typing", "json", "math", "string", "heapq")
@@ -27,15 +30,15 @@ def read_sources() -> list[bytes]:
 
 
 def load_agent() -> None:
-    """A snapshot taken by another version of hutch is still good, but for the agent in it."""
+    """Load the agent, unless the snapshot has it already. One from another version of hutch is replaced."""
     if "_hutch" in sys.modules and vars(sys.modules["_hutch"]).get("sources") == read_sources():
         return
     for name in [name for name in sys.modules if name.partition(".")[0] == "_hutch"]:
         del sys.modules[name]
-    sys.path.insert(0, AGENT)
+    sys.path.insert(0, GUEST_AGENT)
     package = __import__("_hutch")
-    sys.path.remove(AGENT)
-    # The stand-in for `_native` comes first.
+    sys.path.remove(GUEST_AGENT)
+    # This folder comes first, so that its `_native` replaces the native helper.
     package.__path__[:] = FOLDERS
     __import__("_hutch", fromlist=MODULES)
     vars(package)["sources"] = read_sources()
@@ -56,7 +59,7 @@ def start() -> None:
         site.addsitedir(folder)
     vars(package).setdefault("warm_modules", {})
     sys.argv.insert(1, "_hutch.wasm_warm")
-    vars(sys)["_steps"] = package.agent._live().send
+    vars(sys)["_steps"] = package.agent._main_steps().send
 
 
 sys.path_importer_cache.clear()

@@ -9,10 +9,12 @@ import { Folder, HostFile, O, PipeEnd, POLL } from "./streams.mjs";
 const F = { DUPFD: 0, GETFD: 1, SETFD: 2, GETFL: 3, SETFL: 4, GETLK: 12, SETLK: 13, SETLKW: 14 };
 const [F_DUPFD_CLOEXEC, F_UNLCK] = [1030, 2];
 const IOCTL = { FIONBIO: 0x5421, FIONCLEX: 0x5450, FIOCLEX: 0x5451 };
-// CPython is built without `setitimer`, so wasm_platform.py reaches the C library's through this request.
-const IOCTL_SET_TIMER = 0x6874;
-// _native.py makes this request before it says that it is ready.
-const IOCTL_AWAIT_COMPILER = 0x6875;
+// Start of generated code, from src/protocol/schema.toml. Edit that, and run `make generate`.
+// An ioctl that calls the C library's setitimer(), which Pyodide's Python leaves out.
+const WASM_IOCTL_SET_TIMER = 26740;
+// An ioctl that waits until Node's background compiler is idle.
+const WASM_IOCTL_AWAIT_COMPILER = 26741;
+// End of generated code.
 const [MAP_PRIVATE, PROT_WRITE] = [2, 2];
 const WASI_TYPE = { FOLDER: 3, FILE: 4 };
 const MAX_VECTORS = 1024;
@@ -62,14 +64,14 @@ export class StreamCalls {
     for (const buffer of buffers) {
       const count = stream[direction](buffer, start === null ? null : start + total);
       total += count;
-      // A second read of a pipe would wait although there is something to return.
+      // A second read of a pipe could block, although there is data to return already.
       if (count < buffer.length || (direction === "read" && start === null)) break;
     }
     if (offset === null && start !== null) {
       const appended = direction === "write" && stream.flags & O.APPEND;
       stream.position = appended ? Number(stream.status().size) : start + total;
     }
-    // A signal that came during a long wait belongs to the code that waited, not to whatever runs next.
+    // Deliver a signal that came during a long wait now, to the code that waited.
     if (start === null) this.signals.deliver();
     return total;
   }
@@ -112,8 +114,8 @@ export class StreamCalls {
 
   /** @param {number} fd @param {number} request @param {number} rest */
   #ioctl(fd, request, rest) {
-    if (request === IOCTL_SET_TIMER) return this.signals.swapTimer(fd, this.heap.int32(rest));
-    if (request === IOCTL_AWAIT_COMPILER) return awaitCompiler(this.signals);
+    if (request === WASM_IOCTL_SET_TIMER) return this.signals.swapTimer(fd, this.heap.int32(rest));
+    if (request === WASM_IOCTL_AWAIT_COMPILER) return awaitCompiler(this.signals);
     const stream = this.descriptors.get(fd);
     if (request === IOCTL.FIONBIO) {
       const wanted = this.heap.int32(this.heap.int32(rest));
@@ -195,7 +197,7 @@ export class StreamCalls {
         fd_pwrite: atOffset("write"),
         fd_seek: (fd, offset, whence, into) => heap.setInt64(into, this.#seek(fd, Number(offset), whence)),
         fd_close: (fd) => descriptors.close(fd),
-        // Scratch space is memory, with nothing beneath it to flush to.
+        // Scratch space is in memory, so there is nothing to flush.
         fd_sync: (fd) => void descriptors.get(fd),
         fd_fdstat_get: (fd, into) => {
           heap.bytes(into, 24).fill(0)[0] =

@@ -10,7 +10,7 @@ const MAX_DESCRIPTORS = 1024;
 const PIPE_BYTES = 65536;
 
 /** The guest's flags for `open`, which are x86-64 Linux's on every host. */
-// biome-ignore format: a table reads better dense
+// biome-ignore format: a table is easier to read when compact
 export const O = {
   RDONLY: 0, WRONLY: 1, RDWR: 2, ACCMODE: 3, CREAT: 0o100, EXCL: 0o200, TRUNC: 0o1000, APPEND: 0o2000,
   NONBLOCK: 0o4000, DIRECTORY: 0o200000, NOFOLLOW: 0o400000,
@@ -60,13 +60,13 @@ export class HostFile extends Stream {
   /**
    * @param {number} fd
    * @param {number} flags
-   * @param {Place} [place] Absent for an inherited descriptor, which is never sought in or closed.
+   * @param {Place} [place] Absent for an inherited descriptor, which is never closed.
    */
   constructor(fd, flags, place) {
     super(flags);
     this.fd = fd;
     this.place = place;
-    if (place && fs.fstatSync(fd).isFile()) this.position = 0;
+    if ((place || flags === O.RDONLY) && fs.fstatSync(fd).isFile()) this.position = 0;
   }
 
   /** @override @param {Buffer} into @param {number | null} position */
@@ -159,14 +159,17 @@ export class PipeEnd extends Stream {
   }
 }
 
-/** The guest's numbers are not the process's, so it cannot name a descriptor that Node holds. */
+/** The guest has its own descriptor numbers, so it cannot refer to one of Node's. */
 export class Descriptors {
   /** @type {Map<number, Stream>} */
   open = new Map();
 
   /** @param {number[]} inherited The process's descriptors that the guest gets, under the same numbers. */
   constructor(inherited) {
-    for (const fd of inherited) this.set(fd, new HostFile(fd, [O.RDONLY, O.WRONLY, O.WRONLY][fd] ?? O.RDWR));
+    for (const fd of inherited) {
+      const flags = fs.fstatSync(fd).isFile() ? O.RDONLY : O.RDWR;
+      this.set(fd, new HostFile(fd, [O.RDONLY, O.WRONLY, O.WRONLY][fd] ?? flags));
+    }
   }
 
   /** @param {number} fd */

@@ -1,6 +1,7 @@
-"""Fits the standard library to a machine with one thread, one process and no sockets.
+"""Patches the standard library for a machine with one thread, one process and no sockets.
 
-What can be made to work is, and what cannot says why. None of this is a defence.
+Features are emulated where possible, and otherwise raise an error that says why they are missing. None of
+this is a security measure.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -19,13 +20,15 @@ from _frozen_importlib_external import (
     spec_from_file_location,
 )
 
+from . import channel  # type: ignore[attr-defined]  # start.py makes this folder part of `_hutch`
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from typing import Any, NoReturn
 
-_LACKING_MODULES = {
+_MISSING_MODULES = {
     "_ctypes": "ctypes is",
     "_multiprocessing": "processes are",
     "_posixshmem": "shared memory is",
@@ -35,7 +38,7 @@ _LACKING_MODULES = {
     "pyodide": "the JavaScript bridge is",
     "pyodide_js": "the JavaScript bridge is",
 }
-_LACKING_IN_OS = (
+_MISSING_IN_OS = (
     "forkpty",
     "link",
     "mkfifo",
@@ -46,28 +49,27 @@ _LACKING_IN_OS = (
     "sched_getaffinity",
 )
 _LONGEST_POLL_MS = 2**30
-_IOCTL_SET_TIMER = 0x6874  # as in stream_calls.mjs
 
 
-def _lacks(subject: str) -> str:
+def _unavailable(subject: str) -> str:
     return f"{subject} not available under wasm isolation (WebAssembly); use isolation='container'"
 
 
 def _no_processes(*args: object, **keywords: object) -> "NoReturn":
-    raise OSError(errno.ENOTSUP, _lacks("processes are"))
+    raise OSError(errno.ENOTSUP, _unavailable("processes are"))
 
 
 def _no_sockets(*args: object, **keywords: object) -> "NoReturn":
-    raise OSError(errno.ENOTSUP, _lacks("sockets are"))
+    raise OSError(errno.ENOTSUP, _unavailable("sockets are"))
 
 
 def _no_threads(*args: object, **keywords: object) -> "NoReturn":
-    raise RuntimeError(_lacks("threads are"))
+    raise RuntimeError(_unavailable("threads are"))
 
 
 def _missing_from_os(name: str) -> "NoReturn":
     usual = f"module 'os' has no attribute {name!r}"
-    raise AttributeError(_lacks(f"os.{name} is") if name in _LACKING_IN_OS else usual)
+    raise AttributeError(_unavailable(f"os.{name} is") if name in _MISSING_IN_OS else usual)
 
 
 def sleep(seconds: float, /, _spin: "Callable[[float], None]" = time.sleep) -> None:
@@ -84,7 +86,7 @@ def setitimer(which: int, seconds: float, interval: float = 0.0, /) -> tuple[flo
     raw = bytearray(16)
     values = memoryview(raw).cast("d")
     values[0], values[1] = seconds, interval
-    fcntl.ioctl(which, _IOCTL_SET_TIMER, raw)
+    fcntl.ioctl(which, channel.WASM_IOCTL_SET_TIMER, raw)
     return values[0], values[1]
 
 
@@ -147,22 +149,22 @@ def _make_self_pipe(loop: "Any") -> None:
     loop._add_reader(loop._ssock.fileno(), loop._read_from_self)
 
 
-def _fit_asyncio(module: "Any") -> None:
+def _patch_asyncio(module: "Any") -> None:
     module.BaseSelectorEventLoop._make_self_pipe = _make_self_pipe
 
 
-def _fit_socket(module: "Any") -> None:
+def _patch_socket(module: "Any") -> None:
     module.socket.__init__ = module.socketpair = module.getaddrinfo = module.gethostbyname = _no_sockets
 
 
-def _fit_subprocess(module: "Any") -> None:
+def _patch_subprocess(module: "Any") -> None:
     module.Popen.__init__ = _no_processes
 
 
-_FITTINGS = {
-    "asyncio.selector_events": _fit_asyncio,
-    "socket": _fit_socket,
-    "subprocess": _fit_subprocess,
+_PATCHES = {
+    "asyncio.selector_events": _patch_asyncio,
+    "socket": _patch_socket,
+    "subprocess": _patch_subprocess,
 }
 
 
@@ -174,15 +176,15 @@ class _FirstFinder:
         name: str, path: "Sequence[str] | None" = None, target: object = None
     ) -> "ModuleSpec | None":
         if name == "_ctypes":
-            raise ModuleNotFoundError(_lacks(_LACKING_MODULES[name]), name=name)
-        spec: Any = PathFinder.find_spec(name, path) if name in _FITTINGS else None
+            raise ModuleNotFoundError(_unavailable(_MISSING_MODULES[name]), name=name)
+        spec: Any = PathFinder.find_spec(name, path) if name in _PATCHES else None
         if spec is None or not str(spec.origin).startswith(os.path.dirname(os.__file__) + "/"):
             return None
 
         def exec_module(module: "Any") -> None:
             del spec.loader.exec_module
             spec.loader.exec_module(module)
-            _FITTINGS[name](module)
+            _PATCHES[name](module)
 
         spec.loader.exec_module = exec_module
         return spec  # type: ignore[no-any-return]
@@ -197,13 +199,15 @@ class _LastFinder:
     ) -> "ModuleSpec | None":
         if name == "pwd":
             return spec_from_file_location(name, os.path.dirname(__file__) + "/wasm_pwd.py")
-        if name in _LACKING_MODULES:
-            raise ModuleNotFoundError(_lacks(_LACKING_MODULES[name]), name=name)
+        if name in _MISSING_MODULES:
+            raise ModuleNotFoundError(_unavailable(_MISSING_MODULES[name]), name=name)
         stem = name.rpartition(".")[2] + "."
         for folder in sys.path if path is None else path:
             for file in os.listdir(folder) if os.path.isdir(folder) else ():
                 if file.startswith(stem) and file.endswith(".so"):
-                    raise ModuleNotFoundError(_lacks(f"{name} is a native module, and those are"), name=name)
+                    raise ModuleNotFoundError(
+                        _unavailable(f"{name} is a native module, and those are"), name=name
+                    )
         return None
 
 
@@ -213,7 +217,7 @@ def install() -> None:
     vars(_thread).update(start_new_thread=_no_threads, start_joinable_thread=_no_threads)
     vars(os).update(dict.fromkeys(("fork", "system", "execv", "execve"), _no_processes))
     vars(os).update(__getattr__=_missing_from_os, geteuid=os.getuid)
-    # With no loader for native modules, a package's pure-Python twin of one is found instead.
+    # With no loader for native modules, a package's pure-Python fallback is found instead.
     sys.path_hooks[-1] = FileFinder.path_hook((SourceFileLoader, [".py"]), (SourcelessFileLoader, [".pyc"]))
     sys.path_importer_cache.clear()
     sys.meta_path[:] = [_FirstFinder, *sys.meta_path, _LastFinder]

@@ -1,8 +1,9 @@
-"""The first preload of every instance: what makes its first job quick."""
+"""Every wasm interpreter preloads this first, to speed up its job."""
 
 import sys
 
-# start.py kept these out of sight, so the agent counts them as preloads, which a program's files hide.
+# start.py took these out of `sys.modules`. Putting them back here makes the agent count them as preloads,
+# so that a program's own file of the same name still wins.
 sys.modules.update(vars(sys.modules["_hutch"])["warm_modules"])
 
 # Node compiles each function of the interpreter when it is first called, which a job should not wait for.

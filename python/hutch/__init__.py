@@ -8,35 +8,64 @@
 import importlib as _importlib
 import typing as _typing
 
-from ._errors import HutchError, OptionError, SandboxError, SessionEndedError, UnavailableError
-from ._result import Case, Denial, GuestError, Result, SandboxInfo, Usage
+from ._checkpoint import AsyncCheckpoint, Checkpoint
+from ._errors import (
+    CheckpointError,
+    ConflictError,
+    HutchError,
+    InstallError,
+    OptionError,
+    SandboxError,
+    SessionEndedError,
+    UnavailableError,
+)
+from ._platform import require_linux as _require_linux
+from ._process import AsyncProcess, Process
+from ._result import Case, Denial, GuestError, Result, SandboxInfo, TestOutcome, Usage
 from ._sandbox import Job, Sandbox
 from ._session import Session
 from ._shortcut import run
+from ._watcher import AsyncWatcher, FileEvent, Watcher
+from ._workspace import FileInfo
 
 if _typing.TYPE_CHECKING:
     from ._async import AsyncSandbox, AsyncSession
+    from ._changes import Change, Changes
     from ._remote import connect, connect_async
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AsyncCheckpoint",
+    "AsyncProcess",
     "AsyncSandbox",
     "AsyncSession",
+    "AsyncWatcher",
     "Case",
+    "Change",
+    "Changes",
+    "Checkpoint",
+    "CheckpointError",
+    "ConflictError",
     "Denial",
+    "FileEvent",
+    "FileInfo",
     "GuestError",
     "HutchError",
+    "InstallError",
     "Job",
     "OptionError",
+    "Process",
     "Result",
     "Sandbox",
     "SandboxError",
     "SandboxInfo",
     "Session",
     "SessionEndedError",
+    "TestOutcome",
     "UnavailableError",
     "Usage",
+    "Watcher",
     "connect",
     "connect_async",
     "run",
@@ -46,14 +75,18 @@ __all__ = [
 _LAZY = {
     "AsyncSandbox": "._async",
     "AsyncSession": "._async",
+    "Change": "._changes",
+    "Changes": "._changes",
     "connect": "._remote",
     "connect_async": "._remote",
 }
-_SUBMODULES = ("image", "ray", "smolagents")
+_SUBMODULES = ("deepagents", "image", "inspect_ai", "pydantic_ai", "ray", "smolagents")
 
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "image":
+            _require_linux("hutch.image")
         if name in _SUBMODULES:
             return _importlib.import_module(f".{name}", __name__)
         if name in _LAZY:

@@ -1,4 +1,4 @@
-"""Assembles the supervisor's answer to one request. It does no I/O, so both Sandboxes share it."""
+"""Assembles the supervisor's answer to one request. It does no I/O, so all the clients share it."""
 
 import codecs
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from . import _values, _wire
+from ._layout import ROLLBACK_DONE
 from ._options import Tools
 from ._result import Denial, GuestError, Result, SandboxInfo, Usage
 
@@ -22,7 +23,7 @@ class Answer:
         self._decoders: dict[int, codecs.IncrementalDecoder] = {}
 
     def take(self, kind: int, name: bytes, body: bytes) -> bool:
-        """Returns true once the answer is whole. Raises what the supervisor reports."""
+        """Add a frame. Returns true once the answer is complete. Raises any error that it reports."""
         if kind in self.streams:
             self.streams[kind].append(body)
         elif kind in (_wire.RESULT, _wire.DONE, _wire.READY):
@@ -37,7 +38,7 @@ class Answer:
         return False
 
     def texts(self, kind: int, body: bytes) -> Iterator[tuple[str, str]]:
-        """What `on_output` is to be told of a frame. A character may be split between two."""
+        """The (stream, text) pairs for `on_output`. A character may be split between two frames."""
         if kind in _STREAM_NAMES and kind not in self._decoders:
             self._decoders[kind] = codecs.getincrementaldecoder("utf-8")("replace")
         for stream, decoder in self._decoders.items():
@@ -47,60 +48,71 @@ class Answer:
                     yield _STREAM_NAMES[stream], text
 
     def result(self, sandbox: SandboxInfo) -> Result:
-        status, truncated, ended, code, signal, hit, wall_us, cpu_us, peak = _wire.OUTCOME.unpack(self.last)
-        # Not `Result(...)`: a frozen dataclass sets each field with a call, which shows in a short run.
+        outcome = _wire.Outcome._make(_wire.OUTCOME.unpack(self.last))
+        # `Result(...)` sets each frozen field with a call, which measurably slows a short run.
         result = object.__new__(Result)
         vars(result).update(
             {
-                "status": _wire.STATUSES[status],
-                "exit_code": code if code >= 0 else None,
-                "signal": signal if signal >= 0 else None,
-                "session_ended": ended,
+                "status": _wire.STATUSES[outcome.status],
+                "exit_code": outcome.exit_code if outcome.exit_code >= 0 else None,
+                "signal": outcome.signal if outcome.signal >= 0 else None,
+                "session_ended": outcome.session_ended,
+                "rolled_back": outcome.rolled_back == ROLLBACK_DONE,
                 "stdout_bytes": b"".join(self.streams[_wire.STDOUT]),
                 "stderr_bytes": b"".join(self.streams[_wire.STDERR]),
-                "truncated": truncated,
+                "truncated": outcome.truncated,
                 "error": None,
                 "value": None,
                 "outputs": [],
                 "files": self.files,
-                "usage": Usage(wall_us / 1000, cpu_us / 1000, peak),
-                "limits_hit": [name for bit, name in enumerate(_wire.LIMITS) if hit >> bit & 1]
-                if hit
-                else [],
+                "usage": Usage(outcome.wall_us / 1000, outcome.cpu_us / 1000, outcome.peak_memory_bytes),
+                "limits_hit": _limit_names(outcome.limits_hit) if outcome.limits_hit else [],
+                "limit_values": {},
                 "denied": [],
                 "sandbox": sandbox,
                 "passed": None,
+                "score": None,
                 "cases": [],
+                "tests": [],
+                "limits_hit_by": None,
+                "extra": {},
             }
         )
         if self._others:
-            vars(result).update(self._rarer_fields())
+            vars(result).update(self._optional_fields())
         return result
 
-    def _rarer_fields(self) -> dict[str, Any]:
-        found: dict[str, Any] = {"outputs": [], "denied": []}
+    def _optional_fields(self) -> dict[str, Any]:
+        found: dict[str, Any] = {"outputs": [], "denied": self._denials()}
         for kind, body in self._others:
             if kind == _wire.VALUE:
                 found["value"] = _values.decode(body)
             elif kind == _wire.DISPLAY and isinstance(bundle := _values.decode(body), dict):
                 found["outputs"].append({key: data for key, data in bundle.items() if isinstance(key, str)})
+            elif kind == _wire.LIMIT_VALUES:
+                found["limit_values"] = dict(_wire.fields(body))
             elif kind == _wire.EXCEPTION:
                 parts = dict(_wire.fields(body))
                 found["error"] = GuestError(*(parts.get(key, "") for key in ("type", "message", "traceback")))
-            elif kind == _wire.DENIED:
-                what, _, target = body.decode(errors="replace").partition("\0")
-                if Denial(what, target) not in found["denied"]:
-                    found["denied"].append(Denial(what, target))
         return found
+
+    def _denials(self) -> list[Denial]:
+        """Each once, in the order first seen. They are compared as bytes, as in src/client/result.c."""
+        bodies = dict.fromkeys(body for kind, body in self._others if kind == _wire.DENIED)
+        return [Denial(*body.decode(errors="replace").partition("\0")[::2]) for body in bodies]
+
+
+def _limit_names(bits: int) -> list[str]:
+    return [name for bit, name in enumerate(_wire.LIMITS) if bits >> bit & 1]
 
 
 def cancelled(sandbox: SandboxInfo) -> Result:
-    """For a run that was cancelled before the supervisor heard of it."""
+    """The result of a run that was cancelled before it was sent."""
     return Result(status="cancelled", usage=Usage(0, 0, 0), sandbox=sandbox)
 
 
 def tool_call(tools: Tools | None, body: bytes) -> Callable[[], Any]:
-    """The call that a guest asked for. Raises if there is no such tool, or the arguments are misshapen."""
+    """The call that a guest asked for. Raises if there is no such tool, or the arguments are malformed."""
     name, _, arguments = body.partition(b"\0")
     function = (tools or {})[name.decode()]
     args, kwargs = _values.decode(arguments)
@@ -114,7 +126,7 @@ def tool_value(value: object) -> bytes:
 
 
 def tool_error(error: Exception) -> bytes:
-    """Its name and message cross the boundary; its traceback does not."""
+    """The reply for a tool that raised. The guest gets the error's name and message, but no traceback."""
     is_key = isinstance(error, KeyError) and len(error.args) == 1
     message = str(error.args[0] if is_key else error)
     return _values.encode({"type": type(error).__name__, "message": message[:_MESSAGE_MAX_CHARS]})

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self, Unpack
 
-    from ._options import Content, RunOptions, SandboxOptions, SessionOptions, Tasks
+    from ._options import Content, ForkOptions, RunOptions, SandboxOptions, SessionOptions, Tasks
     from ._provider import Provider
     from ._result import Result
 
@@ -99,9 +99,25 @@ class AsyncSandbox(SandboxCore):
         async with await self._start():
             return await super()._run(request, options)
 
+    async def _run_pair(self, request: _wire.Parts) -> list[Result]:
+        async with await self._start():
+            return await super()._run_pair(request)
+
 
 class AsyncSession(SessionCore):
     """`Session` with `await`. Cancelling a task that is waiting on a snippet ends the session."""
+
+    def fork(self, **options: Unpack[ForkOptions]) -> AsyncSession:
+        """An independent copy of this session. It is made when awaited, or entered with `async with`."""
+        return AsyncSession(self._supervisor, options, self)
+
+    def forward(
+        self, port: int, *, local_port: int = 0
+    ) -> contextlib.AbstractAsyncContextManager[tuple[str, int]]:
+        """Inside `async with`, connections to the (host, port) that this gives reach the guest's `port`."""
+        from ._forward import forward_async
+
+        return forward_async(self, port, local_port)
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()

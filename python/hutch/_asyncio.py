@@ -8,7 +8,7 @@ import inspect
 from typing import TYPE_CHECKING, TypeVar
 
 from . import _answer, _wire
-from ._channel import GONE, Channel, Frame
+from ._channel import GONE, Channel, Frame, LocalConversation
 from ._errors import SandboxError
 
 if TYPE_CHECKING:
@@ -21,10 +21,10 @@ _T = TypeVar("_T")
 _READ_MAX_BYTES = 1 << 18
 
 
-class _Conversation:
+class _Conversation(LocalConversation):
     def __init__(self, channel: Channel, info: SandboxInfo, reuse: Callable[[Channel], None]) -> None:
         channel.socket.setblocking(False)
-        self._channel, self.info, self._reuse = channel, info, reuse
+        super().__init__(ASYNCIO, channel, info, reuse)
         self._sending = asyncio.Lock()  # keeps an interrupt out of the middle of a large frame
         self._users = 0
         self._closed = False
@@ -35,22 +35,6 @@ class _Conversation:
             with self._using_socket():
                 for piece in pieces:
                     await asyncio.get_running_loop().sock_sendall(self._channel.socket, piece)
-
-    async def answer(self, on_output: OutputHandler | None, tools: Tools | None) -> _answer.Answer:
-        answer = _answer.Answer()
-        while True:
-            kind, name, body = await self._receive()
-            if kind == _wire.TOOL_CALL:
-                await self.send(_wire.TOOL_REPLY, [await ASYNCIO.call_tool(tools, body)])
-                continue
-            if on_output:
-                for stream, text in answer.texts(kind, body):
-                    await ASYNCIO.call_handler(on_output, stream, text)
-            if answer.take(kind, name, body):
-                return answer
-
-    async def release(self) -> None:
-        self._reuse(self._channel)
 
     async def close(self) -> None:
         self._closed = True

@@ -7,13 +7,14 @@ import inspect
 import threading
 from typing import TYPE_CHECKING, Any
 
-from ._channel import Channel, use_tool
+from . import _answer
+from ._channel import LocalConversation
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
     from typing import Concatenate, ParamSpec, TypeVar
 
-    from ._answer import Answer
+    from ._channel import Channel, Frame
     from ._options import OutputHandler, Tools
     from ._result import SandboxInfo
     from ._wire import Parts
@@ -48,22 +49,18 @@ def blocking(
 
     # Tools such as unittest.mock follow `__wrapped__`, and would take this for an async method.
     vars(wrapper)["__signature__"] = inspect.signature(vars(wrapper).pop("__wrapped__"))
-    wrapper.__qualname__ = method.__qualname__.replace("Core.", ".")
+    wrapper.__qualname__ = (
+        method.__qualname__.replace("Core.", ".").replace("Workspace", "Session").removeprefix("Async")
+    )
     return wrapper
 
 
-class _Conversation:
-    def __init__(self, channel: Channel, info: SandboxInfo, reuse: Callable[[Channel], None]) -> None:
-        self._channel, self.info, self._reuse = channel, info, reuse
-
+class _Conversation(LocalConversation):
     async def send(self, kind: int, parts: Parts) -> None:
         self._channel.send(kind, parts)
 
-    async def answer(self, on_output: OutputHandler | None, tools: Tools | None) -> Answer:
-        return self._channel.await_answer(on_output, tools)
-
-    async def release(self) -> None:
-        self._reuse(self._channel)
+    async def _receive(self) -> Frame:
+        return self._channel.receive()
 
     async def close(self) -> None:
         self._channel.close()
@@ -92,7 +89,11 @@ class BlockingRuntime:
     caller = staticmethod(threading.get_ident)
     lock = _Lock
     event = _Event
-    converse = _Conversation
+
+    def converse(
+        self, channel: Channel, info: SandboxInfo, reuse: Callable[[Channel], None]
+    ) -> _Conversation:
+        return _Conversation(self, channel, info, reuse)
 
     async def call_blocking(self, function: Callable[[], _T]) -> _T:
         return function()
@@ -101,7 +102,23 @@ class BlockingRuntime:
         on_output(stream, text)
 
     async def call_tool(self, tools: Tools | None, request: bytes) -> bytes:
-        return use_tool(tools, request)
+        try:
+            value = _answer.tool_call(tools, request)()
+            return _answer.tool_value(_wait_for(value) if hasattr(value, "__await__") else value)
+        except Exception as error:
+            return _answer.tool_error(error)
+
+
+def _wait_for(awaitable: Any) -> Any:
+    """Await it in a new thread, because the caller's thread may be running an event loop already."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    async def wait() -> Any:
+        return await awaitable
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, wait()).result()
 
 
 BLOCKING = BlockingRuntime()

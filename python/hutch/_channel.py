@@ -1,18 +1,26 @@
 """One connection to a supervisor. It carries one job at a time, and closing it ends that job."""
 
+from __future__ import annotations
+
+import abc
 import contextlib
 import socket
 import threading
-from collections.abc import Generator
-from typing import Any
+from typing import TYPE_CHECKING
 
-from . import _answer, _wire
+from . import _wire
 from ._answer import Answer
 from ._errors import SandboxError
-from ._options import OutputHandler, Tools
 
+if TYPE_CHECKING:
+    from collections.abc import Callable, Generator
+
+    from ._options import OutputHandler, Tools
+    from ._provider import Runtime
+    from ._result import SandboxInfo
+
+_HEADER_BYTES = _wire.FRAME_HEADER.size
 _CHUNK_BYTES = 1 << 16
-_PATH_MAX_BYTES = 1025
 GONE = "the Sandbox was closed, or its supervisor died"
 
 Frame = tuple[int, bytes, bytes]  # kind, a file's path, body
@@ -21,11 +29,12 @@ Frame = tuple[int, bytes, bytes]  # kind, a file's path, body
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
+        self.job = 0  # that of the latest frame
         self._unread = b""
         self._sending = threading.Lock()
 
     def hang_up(self) -> None:
-        """Unlike closing, this wakes a reader, and works though a forked child holds the socket too."""
+        """Unlike closing, this wakes a blocked reader, and works even if a forked child has the socket."""
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
 
@@ -43,14 +52,18 @@ class Channel:
             raise SandboxError(GONE) from None
 
     def read_frame(self) -> Generator[int, bytes, Frame]:
-        """Yields how many bytes it wants at most, negated if it needs them all, and is sent some."""
-        while len(self._unread) < _wire.HEADER.size:
+        """Parse one frame without doing I/O: yield the most bytes to read, and be sent what was read.
+
+        A negative count says that all of those bytes are needed, so the reader may wait for them.
+        """
+        while len(self._unread) < _HEADER_BYTES:
             self._unread += yield _CHUNK_BYTES
-        size, _, kind = _wire.HEADER.unpack_from(self._unread)
-        end = _wire.HEADER.size + size
-        while kind == _wire.FILE and len(self._unread) < min(end, _wire.HEADER.size + _PATH_MAX_BYTES):
+        size, self.job, kind = _wire.FRAME_HEADER.unpack_from(self._unread)
+        end = _HEADER_BYTES + size
+        # A file's path is split off first, so that its content need not be copied again later.
+        while kind == _wire.FILE and len(self._unread) < end and self._unread.find(0, _HEADER_BYTES) < 0:
             self._unread += yield _CHUNK_BYTES
-        body, self._unread = self._unread[_wire.HEADER.size : end], self._unread[end:]
+        body, self._unread = self._unread[_HEADER_BYTES:end], self._unread[end:]
         missing, name = size - len(body), b""
         if kind == _wire.FILE:
             name, _, body = body.partition(b"\0")
@@ -73,35 +86,42 @@ class Channel:
             pass
         raise SandboxError(GONE)
 
-    def await_answer(self, on_output: OutputHandler | None = None, tools: Tools | None = None) -> Answer:
+
+class LocalConversation(abc.ABC):
+    """A `Conversation` over a channel; see _provider.py. Each runtime supplies the sending and receiving."""
+
+    session_name = ""
+
+    def __init__(
+        self, runtime: Runtime, channel: Channel, info: SandboxInfo, reuse: Callable[[Channel], None]
+    ) -> None:
+        self._runtime, self._channel, self.info, self._reuse = runtime, channel, info, reuse
+
+    @abc.abstractmethod
+    async def send(self, kind: int, parts: _wire.Parts) -> None: ...
+
+    @abc.abstractmethod
+    async def _receive(self) -> Frame: ...
+
+    async def answer(self, on_output: OutputHandler | None, tools: Tools | None) -> Answer:
         answer = Answer()
         while True:
-            kind, name, body = self.receive()
+            kind, name, body = await self._receive()
             if kind == _wire.TOOL_CALL:
-                self.send(_wire.TOOL_REPLY, [use_tool(tools, body)])
+                await self.send(_wire.TOOL_REPLY, [await self._runtime.call_tool(tools, body)])
                 continue
             if on_output:
                 for stream, text in answer.texts(kind, body):
-                    on_output(stream, text)
+                    await self._runtime.call_handler(on_output, stream, text)
             if answer.take(kind, name, body):
                 return answer
 
+    async def answer_pair(self) -> list[Answer]:
+        answers, unfinished = [Answer(), Answer()], 2
+        while unfinished:
+            frame = await self._receive()
+            unfinished -= answers[self._channel.job].take(*frame)
+        return answers
 
-def use_tool(tools: Tools | None, request: bytes) -> bytes:
-    try:
-        value = _answer.tool_call(tools, request)()
-        return _answer.tool_value(_wait_for(value) if hasattr(value, "__await__") else value)
-    except Exception as error:
-        return _answer.tool_error(error)
-
-
-def _wait_for(awaitable: Any) -> Any:
-    """In a thread of its own, since the caller's may be running an event loop."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    async def wait() -> Any:
-        return await awaitable
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, wait()).result()
+    async def release(self) -> None:
+        self._reuse(self._channel)

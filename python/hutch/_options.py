@@ -1,43 +1,25 @@
-"""The types of the keywords, and their way onto the wire. The supervisor's table judges their values."""
+"""Which keywords each method takes, and how they are encoded. The supervisor checks their values."""
 
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _values
 from ._errors import OptionError
+from ._keywords import LIST_OPTIONS, Duration, RunScope, SandboxScope, SessionScope, Size, SnippetScope
+from ._keywords import StrPath as StrPath
 from ._wire import Parts, add_field
 
-Duration = float | str | timedelta
-Size = int | str
-StrPath = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from ._checkpoint import AsyncCheckpoint, Checkpoint
+
 Content = str | bytes
+Command = str | Sequence[StrPath]
 OutputHandler = Callable[[str, str], object]
 Tasks = Iterable[Mapping[str, Any]]
 Tools = Mapping[str, Callable[..., Any]]
-
-
-class _Limits(TypedDict, total=False):
-    timeout: Duration | None
-    cpu_time: Duration | None
-    cpus: float | None
-    output: Size | None
-    tool_calls: int | None
-    tool_size: Size | None
-    env: Mapping[str, str] | None
-
-
-class _CellLimits(_Limits, total=False):
-    memory: Size | None
-    processes: int | None
-    disk: Size | None
-
-
-class _Lifetimes(TypedDict, total=False):
-    idle_timeout: Duration | None
-    lifetime: Duration | None
 
 
 class _Inputs(TypedDict, total=False):
@@ -46,12 +28,22 @@ class _Inputs(TypedDict, total=False):
     tools: Tools | None
 
 
-class SnippetOptions(_Limits, total=False):
+class _CodeOptions(SnippetScope, total=False):
     stdin: Content | None
     on_output: OutputHandler | None
 
 
-class CallOptions(SnippetOptions, _CellLimits, _Inputs, total=False):
+class SnippetOptions(_CodeOptions, total=False):
+    context: str | None
+    restart: bool | None
+    cwd: StrPath | None
+    local_env: Mapping[str, str] | None
+    structured: bool | None
+    atomic: bool | None
+    recover: bool | None
+
+
+class CallOptions(_CodeOptions, RunScope, _Inputs, total=False):
     pass
 
 
@@ -59,42 +51,58 @@ class RunOptions(CallOptions, total=False):
     args: Sequence[str] | None
 
 
-class SessionOptions(_CellLimits, _Lifetimes, _Inputs, total=False):
+class ForkOptions(SnippetScope, RunScope, SessionScope, _Inputs, total=False):
+    reseed: bool | None
+
+
+class SessionOptions(ForkOptions, total=False):
+    checkpoint: "Checkpoint | AsyncCheckpoint | str | None"
+
+
+class _ProcessOptions(TypedDict, total=False):
+    cwd: StrPath | None
+    env: Mapping[str, str] | None
+    stdin: Content | None
+    output: Size | None
+    keep_running: bool | None
+
+
+class StartOptions(_ProcessOptions, total=False):
+    keep_output: bool | None
+    terminal: bool | None
+    columns: int | None
+    rows: int | None
+
+
+class CommandOptions(_ProcessOptions, total=False):
+    on_output: OutputHandler | None
+    timeout: Duration | None
+    cpu_time: Duration | None
+
+
+class ExecOptions(_CodeOptions, RunScope, total=False):
+    cwd: StrPath | None
+    files: Mapping[str, Content] | None
+    collect: Sequence[str] | None
+
+
+class _NotForRuns(SessionScope, SandboxScope, total=False):
     pass
 
 
-class _Boundary(_Lifetimes, total=False):
-    isolation: str | None
-    image: StrPath | None
-    python: StrPath | None
-    site_packages: bool | None
-    rootfs: StrPath | None
-    preload: Sequence[str] | None
-    warm: bool | None
-    concurrency: int | None
-    cgroup_parent: StrPath | None
-    mounts: Mapping[Any, str] | Sequence[str] | None
-    allow_hosts: Sequence[str] | None
-    network_connections: int | None
-    network_bytes: Size | None
-    fresh: bool | None
-    require: Sequence[str] | None
-    explain: bool | None
-    emulate: bool | None
-
-
-class SandboxOptions(_CellLimits, _Boundary, total=False):
+class SandboxOptions(SnippetScope, RunScope, _NotForRuns, total=False):
     pass
 
 
-class AllOptions(RunOptions, _Boundary, total=False):
+class AllOptions(RunOptions, _NotForRuns, total=False):
     pass
 
 
 RUN_KEYWORDS = RunOptions.__optional_keys__
 _SNIPPET_KEYWORDS = SnippetOptions.__optional_keys__
 _SESSION_KEYWORDS = SessionOptions.__optional_keys__
-_LISTS = ("env", "preload", "mounts", "allow_hosts", "require", "args", "collect")
+_IN_A_SESSION = "a command in a session"
+_LISTS = (*LIST_OPTIONS, "args", "collect", "local_env")
 
 
 def content(name: str, value: object) -> bytes:
@@ -110,31 +118,36 @@ def content(name: str, value: object) -> bytes:
         raise OptionError(f"{name}: a lone surrogate at position {error.start} is not text") from None
 
 
+def _posix_path(path: Any) -> Any:
+    """The guest runs on Linux, so a path object from Windows must not keep its backslashes."""
+    return path.as_posix() if hasattr(path, "as_posix") else os.fspath(path)
+
+
 def _text(name: str, value: object) -> bytes:
     if isinstance(value, bool):
         return b"true" if value else b"false"
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, str | bytes | os.PathLike):
-        return content(name, os.fspath(value))
+        return content(name, _posix_path(value))
     if not hasattr(value, "__float__"):
         raise OptionError(f"{name}: cannot use a value of type {type(value).__name__}")
     return str(value).encode()
 
 
 def path_bytes(path: object) -> bytes:
-    """A workspace path. Harmless spellings such as ./a are tidied; the supervisor refuses the rest."""
-    if not isinstance(path, str | os.PathLike) or "\0" in (text := os.fspath(path)):
+    """Encode a workspace path. It normalises spellings such as ./a; the supervisor refuses unsafe paths."""
+    if not isinstance(path, str | os.PathLike) or "\0" in (text := _posix_path(path)):
         raise OptionError(f"files: {path!r} is not a path")
     return content("files", text if ".." in text.split("/") or not text else posixpath.normpath(text))
 
 
 def _items(name: str, value: Any) -> Iterable[bytes]:
-    if name == "env" and isinstance(value, Mapping):
+    if name in ("env", "local_env") and isinstance(value, Mapping):
         if wrong := [key for key in value if "=" in str(key)]:
-            raise OptionError(f"env: the name {wrong[0]!r} holds '='")
+            raise OptionError(f"{name}: the name {wrong[0]!r} holds '='")
         return [b"%b=%b" % (_text(name, key), _text(name, item)) for key, item in value.items()]
-    if name == "mounts" and isinstance(value, Mapping):
+    if name in ("mounts", "overlays") and isinstance(value, Mapping):
         return [b"%b:%b" % (_text(name, host), _text(name, guest)) for host, guest in value.items()]
     if name == "args" and isinstance(value, str | bytes):
         raise OptionError("args: give a list of arguments, not one string")
@@ -182,8 +195,10 @@ def settings(options: Mapping[str, Any]) -> Parts:
 
 def _only(options: Mapping[str, Any], allowed: frozenset[str], what: str) -> Parts:
     for name in options.keys() - allowed:
-        if name in _Boundary.__optional_keys__:
+        if name in _NotForRuns.__optional_keys__:
             raise OptionError(f"{name} is set on the Sandbox, not on {what}")
+        if name in _SESSION_KEYWORDS and what == _IN_A_SESSION:
+            raise OptionError(f"{name} is set on the session, not on one of its commands")
         raise OptionError(f'{what} has no option called "{name}"')
     return settings(options)
 
@@ -200,13 +215,14 @@ def call_request(
     args: Sequence[Any],
     kwargs: Mapping[str, Any] | None,
     options: Mapping[str, Any],
+    mode: int = _values.RICH,
 ) -> Parts:
     record = run_request(code, options)
     add_field(record, "function", content("name", name))
     if isinstance(args, str | bytes | Mapping):
         raise OptionError("args: give a list of the function's arguments")
     try:
-        add_field(record, "arguments", _values.encode([list(args), dict(kwargs or {})]))
+        add_field(record, "arguments", _values.encode([list(args), dict(kwargs or {})], mode))
     except (TypeError, ValueError) as error:
         raise OptionError(f"the function's arguments: {error}") from None
     return record
@@ -219,4 +235,42 @@ def session_request(options: Mapping[str, Any]) -> Parts:
 def snippet_request(code: Content, options: Mapping[str, Any]) -> Parts:
     record = _only(options, _SNIPPET_KEYWORDS, "a snippet")
     add_field(record, "code", content("code", code))
+    return record
+
+
+def _add_command(record: Parts, command: object) -> Parts:
+    if isinstance(command, str | bytes):
+        add_field(record, "command", content("command", command))
+    elif isinstance(command, Sequence):
+        for argument in command:
+            add_field(record, "arg", _text("command", argument))
+    else:
+        raise OptionError("command: give text for the shell, or a list of a program and its arguments")
+    return record
+
+
+def exec_request(command: Command, options: Mapping[str, Any]) -> Parts:
+    record = _only(options, ExecOptions.__optional_keys__, "a command")
+    add_field(record, "exec")
+    return _add_command(record, command)
+
+
+def command_fields(command: Command, options: Mapping[str, Any]) -> Parts:
+    return _add_command(_only(options, CommandOptions.__optional_keys__, _IN_A_SESSION), command)
+
+
+def start_fields(command: Command, options: Mapping[str, Any]) -> Parts:
+    return _add_command(_only(options, StartOptions.__optional_keys__, "a background process"), command)
+
+
+def operation_fields(**values: object) -> Parts:
+    """Those that are None are left out."""
+    record: Parts = []
+    for name, value in values.items():
+        if name in ("path", "to"):
+            add_field(record, name, path_bytes(value))
+        elif name == "data":
+            add_field(record, name, content(name, value))
+        elif value is not None:
+            add_field(record, name, _text(name, value))
     return record

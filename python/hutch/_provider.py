@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     from ._answer import Answer
     from ._channel import Channel
+    from ._checkpoint import Held
+    from ._install import Origin
     from ._options import OutputHandler, Tools
     from ._result import SandboxInfo
     from ._wire import Parts
@@ -24,13 +26,17 @@ _T = TypeVar("_T")
 
 
 class Conversation(Protocol):
-    """The requests and answers of one run or one session."""
+    """The requests and answers of one run, session or operation."""
 
     info: SandboxInfo
+    session_name: str  # by which an operation names this session, once it is open
 
     async def send(self, kind: int, parts: Parts) -> None: ...
     async def answer(self, on_output: OutputHandler | None, tools: Tools | None) -> Answer:
         """Wait for the answer to the last request, passing on output and serving tool calls meanwhile."""
+
+    async def answer_pair(self) -> list[Answer]:
+        """The same for a PAIR request."""
 
     async def release(self) -> None:
         """Called after a run's last answer, so that its connection can be used again."""
@@ -41,12 +47,20 @@ class Conversation(Protocol):
 
 class Provider(Protocol):
     runtime: Runtime
+    is_remote: bool
+    origin: Origin | None
+    """Set if its sessions may install packages."""
+    checkpoints: Held
+
+    @property
+    def host_folders(self) -> Mapping[str, str]:
+        """The folder on this machine for each overlay's guest path."""
 
     @property
     def info(self) -> SandboxInfo: ...
     @property
     def facts(self) -> Mapping[str, str]:
-        """The limits in force, and `concurrency`."""
+        """The limits in force, `concurrency`, and a server's `max_body`."""
 
     @property
     def is_closed(self) -> bool: ...
@@ -54,7 +68,7 @@ class Provider(Protocol):
         """Start, if need be. Until then, reading `info` or `facts` blocks."""
 
     async def ask(self, kind: int, request: Parts) -> Conversation:
-        """Start a run or a session."""
+        """Start a run, a session or an operation, or free a checkpoint."""
 
     async def aclose(self) -> None: ...
 

@@ -12,7 +12,7 @@ from . import _values
 
 @dataclass(frozen=True)
 class GuestError:
-    """The guest's uncaught exception, in its own words."""
+    """The guest's uncaught exception, as the guest reported it."""
 
     type: str
     message: str
@@ -21,7 +21,7 @@ class GuestError:
 
 @dataclass(frozen=True)
 class Usage:
-    """Measured outside the guest."""
+    """The time and memory that a run used, measured outside the guest."""
 
     wall_ms: float
     cpu_ms: float
@@ -38,13 +38,15 @@ class Denial:
 
 @dataclass(frozen=True)
 class SandboxInfo:
-    """The boundary that a run was behind."""
+    """How a run was isolated, and which interpreter and image it used."""
 
     isolation: str
     layers: list[str]
     python: str
     image: str | None = None
     image_digest: str | None = None
+    # What the user should know about how a local Sandbox was set up. It is not in a result's JSON form.
+    notices: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,18 @@ class Case:
     passed: bool
     status: str
     usage: Usage
+    score: float | None = None  # what the task's checker or interactor gave, if it has one
+
+
+@dataclass(frozen=True)
+class TestOutcome:
+    """How one of a task's `tests` went. `message` says why it failed, and is empty if it passed."""
+
+    __test__ = False  # or pytest would try to collect this class
+
+    name: str
+    passed: bool
+    message: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +78,7 @@ class Result:
     exit_code: int | None = None
     signal: int | None = None
     session_ended: bool = False
+    rolled_back: bool = False
     stdout_bytes: bytes = b""
     stderr_bytes: bytes = b""
     truncated: bool = False
@@ -73,11 +88,16 @@ class Result:
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
     usage: Usage
     limits_hit: list[str] = field(default_factory=list)
+    limit_values: dict[str, str] = field(default_factory=dict)
     denied: list[Denial] = field(default_factory=list)
     sandbox: SandboxInfo = field(repr=False)
-    # Only for a task with `cases`. The fields above are then those of the first that failed, or of the last.
+    # Only for a task; see docs/grading.md.
     passed: bool | None = None
+    score: float | None = None
     cases: list[Case] = field(default_factory=list)
+    tests: list[TestOutcome] = field(default_factory=list)
+    limits_hit_by: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -85,16 +105,16 @@ class Result:
 
     @property
     def stdout(self) -> str:
-        """As text, with invalid UTF-8 replaced."""
+        """The output as text, with invalid UTF-8 replaced."""
         return self.stdout_bytes.decode(errors="replace")
 
     @property
     def stderr(self) -> str:
-        """As text, with invalid UTF-8 replaced."""
+        """The output as text, with invalid UTF-8 replaced."""
         return self.stderr_bytes.decode(errors="replace")
 
     def to_text(self, max_chars: int = 4000) -> str:
-        """A compact account for a language model."""
+        """A short summary for a language model."""
         from ._text import to_text
 
         return to_text(self, max_chars)
@@ -106,20 +126,39 @@ class Result:
             "exit_code": self.exit_code,
             "signal": self.signal,
             "session_ended": self.session_ended,
+            **({"rolled_back": True} if self.rolled_back else {}),
             **_stream("stdout", self.stdout_bytes),
             **_stream("stderr", self.stderr_bytes),
             "truncated": self.truncated,
             "error": dataclasses.asdict(self.error) if self.error else None,
-            "value": None if self.value is None else json.loads(_values.encode(self.value)),
-            "outputs": [json.loads(_values.encode(bundle)) for bundle in self.outputs],
+            "value": None if self.value is None else _tagged(self.value),
+            "outputs": [*map(_tagged, self.outputs)],
             "files": {path: base64.b64encode(data).decode() for path, data in self.files.items()},
             "usage": dict(vars(self.usage)),
             "limits_hit": list(self.limits_hit),
+            **({"limit_values": dict(self.limit_values)} if self.limit_values else {}),
             "denied": [dataclasses.asdict(denial) for denial in self.denied],
-            "sandbox": {**vars(self.sandbox), "layers": list(self.sandbox.layers)},
-            **(
-                {"passed": self.passed, "cases": [*map(dataclasses.asdict, self.cases)]} if self.cases else {}
-            ),
+            "sandbox": {
+                **{name: getattr(self.sandbox, name) for name in _json_keys(SandboxInfo)},
+                "layers": list(self.sandbox.layers),
+            },
+            **(self._grade_dict() if self.cases or self.tests else {}),
+            **({"extra": _tagged(self.extra)} if self.extra else {}),
+        }
+
+    def _grade_dict(self) -> dict[str, Any]:
+        grade: dict[str, Any] = {
+            "passed": self.passed,
+            **({} if self.score is None else {"score": self.score}),
+        }
+        if self.tests:
+            return grade | {
+                "tests": [{**vars(test)} for test in self.tests],
+                "limits_hit_by": self.limits_hit_by,
+            }
+        cases = map(dataclasses.asdict, self.cases)
+        return grade | {
+            "cases": [{key: part for key, part in case.items() if part is not None} for case in cases]
         }
 
     @classmethod
@@ -130,6 +169,7 @@ class Result:
             exit_code=data["exit_code"],
             signal=data["signal"],
             session_ended=data["session_ended"],
+            rolled_back=data.get("rolled_back", False),
             stdout_bytes=_stream_bytes(data, "stdout"),
             stderr_bytes=_stream_bytes(data, "stderr"),
             truncated=data["truncated"],
@@ -139,12 +179,18 @@ class Result:
             files={path: base64.b64decode(text) for path, text in data["files"].items()},
             usage=_part(Usage, data["usage"]),
             limits_hit=list(data["limits_hit"]),
+            limit_values=dict(data.get("limit_values", {})),
             denied=[_part(Denial, denial) for denial in data["denied"]],
             sandbox=_part(SandboxInfo, data["sandbox"]),
             passed=data.get("passed"),
+            score=data.get("score"),
             cases=[
-                _part(Case, {**case, "usage": _part(Usage, case["usage"])}) for case in data.get("cases", ())
+                _part(Case, {"score": None, **case, "usage": _part(Usage, case["usage"])})
+                for case in data.get("cases", ())
             ],
+            tests=[_part(TestOutcome, test) for test in data.get("tests", ())],
+            limits_hit_by=data.get("limits_hit_by"),
+            extra=_untagged(data.get("extra", {})),
         )
 
 
@@ -160,8 +206,16 @@ def _stream_bytes(data: Mapping[str, Any], name: str) -> bytes:
     return base64.b64decode(exact) if exact else str(data[name]).encode()
 
 
+def _json_keys(kind: Any) -> list[str]:
+    return [each.name for each in dataclasses.fields(kind) if each.compare]
+
+
 def _part(kind: Any, data: Mapping[str, Any]) -> Any:
-    return kind(**{each.name: data[each.name] for each in dataclasses.fields(kind)})
+    return kind(**{name: data[name] for name in _json_keys(kind)})
+
+
+def _tagged(value: object) -> Any:
+    return json.loads(_values.encode(value, _values.RICH))
 
 
 def _untagged(data: Any) -> Any:

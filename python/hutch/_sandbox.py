@@ -52,6 +52,8 @@ class Sandbox:
 
     run = blocking(SandboxCore.run)
     call = blocking(SandboxCore.call)
+    exec = blocking(SandboxCore.exec)
+    grade = blocking(SandboxCore.grade)
 
     def submit(self, code: Content, **options: Unpack[RunOptions]) -> Job:
         """Start a run, or queue it, and return at once."""
@@ -68,7 +70,7 @@ class Sandbox:
     @overload
     def map(self, tasks: Tasks, *, return_exceptions: bool) -> Iterator[Result | HutchError]: ...
     def map(self, tasks: Tasks, *, return_exceptions: bool = False) -> Iterator[Any]:
-        """Run tasks in parallel, and yield their results in order. docs/batch.md describes a task."""
+        """Run tasks in parallel, and yield their results in order. docs/grading.md describes a task."""
         from ._batch import map_tasks
 
         return map_tasks(self, tasks, self._concurrency, return_exceptions)

@@ -1,4 +1,4 @@
-"""`hutch.run`, and the Sandboxes that keep it warm."""
+"""`hutch.run`, and the cache of Sandboxes that it reuses."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from . import _options
+from ._platform import after_fork_in_child
 from ._sandbox import Sandbox
 
 if TYPE_CHECKING:
@@ -38,13 +39,13 @@ class _Cache:
 
 
 _cache = _Cache()
-os.register_at_fork(after_in_child=lambda: setattr(_cache, "lock", threading.Lock()))
+after_fork_in_child(lambda: setattr(_cache, "lock", threading.Lock()))
 
 
 def run(code: Content, **options: Unpack[AllOptions]) -> Result:
-    """Run a program, with any keyword of `Sandbox` or `Sandbox.run`. It is warm from the second call on.
+    """Run a program, with any keyword of `Sandbox` or `Sandbox.run`. Later calls start faster.
 
-    All calls are one tenant: those with the same Sandbox keywords share a template.
+    Calls with the same Sandbox keywords share one Sandbox, so do not use this to separate tenants.
     """
     for_run: Any = {name: value for name, value in options.items() if name in _options.RUN_KEYWORDS}
     for_box = {name: value for name, value in options.items() if name not in for_run and value is not None}

@@ -12,16 +12,19 @@ import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import _options, _wire
+from . import _options, _overlays, _wire
+from ._answer import Answer
 from ._blocking import BLOCKING
 from ._channel import GONE, Channel
+from ._checkpoint import Held
 from ._errors import SandboxError, UnavailableError
+from ._install import Origin
+from ._platform import PROGRAM, after_fork_in_child, require_program
 from ._result import SandboxInfo
 
 if TYPE_CHECKING:
     from ._provider import Conversation, Runtime
 
-PROGRAM = os.path.join(os.path.dirname(__file__), "_hutch")
 _IDLE_MAX = 64
 
 
@@ -37,6 +40,20 @@ def _stop(process: subprocess.Popen[bytes], control: socket.socket, idle: list[C
         idle.pop().socket.close()
 
 
+def _describe(ready: list[tuple[str, str]]) -> SandboxInfo:
+    """Read the fields of the READY message, and log its notices."""
+    facts = dict(ready)
+    layers = [value for name, value in ready if name == "layer"]
+    notices = tuple(value for name, value in ready if name == "notice")
+    for notice in notices:
+        import logging  # slow to import, and most Sandboxes have no notices
+
+        logging.getLogger("hutch").info("%s", notice)
+    return SandboxInfo(
+        facts["isolation"], layers, facts["python"], facts.get("image"), facts.get("image_digest"), notices
+    )
+
+
 class _Process:
     """One supervisor. New connections are passed to it over `control`, and it exits when that closes."""
 
@@ -50,15 +67,15 @@ class _Process:
         try:
             self.idle.append(channel := self.connect())
             channel.send(_wire.OPEN, request)
-            ready = list(_wire.fields(channel.await_answer().last))
+            answer = Answer()
+            while not answer.take(*channel.receive()):
+                pass
+            ready = list(_wire.fields(answer.last))
         except BaseException:
             self.stop()
             raise
-        self.facts = facts = dict(ready)
-        layers = [value for name, value in ready if name == "layer"]
-        self.info = SandboxInfo(
-            facts["isolation"], layers, facts["python"], facts.get("image"), facts.get("image_digest")
-        )
+        self.facts = dict(ready)
+        self.info = _describe(ready)
 
     def _spawn(self, control: socket.socket) -> subprocess.Popen[bytes]:
         try:
@@ -89,11 +106,17 @@ class _Process:
 class Supervisor:
     """A `Provider`. It is thread-safe, restarts the process if that dies, and works in a forked child."""
 
+    is_remote = False
+
     def __init__(self, options: Mapping[str, Any], runtime: Runtime = BLOCKING) -> None:
+        require_program()
         self.runtime = runtime
+        options, self.host_folders = _overlays.resolve(options)
         self._request = _options.settings(options)
         if sys.executable:
             _wire.add_field(self._request, "_default_python", os.fsencode(sys.executable))
+        self.origin = Origin(options) if options.get("install") in (True, "true") else None
+        self.checkpoints = Held()
         self._lock = threading.Lock()
         self._process: _Process | None = None
         self._closed = False
@@ -129,7 +152,10 @@ class Supervisor:
             await self.runtime.call_blocking(self.start)
 
     async def ask(self, kind: int, request: _wire.Parts) -> Conversation:
-        """An idle connection may lead to a supervisor that has died. Nothing ran then, so it sends again."""
+        """If an idle connection's supervisor has died, nothing ran, so the request is sent again."""
+        name = os.urandom(16).hex() if kind == _wire.SESSION else ""
+        if name:
+            _wire.add_field(request := [*request], "name", name.encode())
         while True:
             process = self._process or await self.runtime.call_blocking(self.start)
             try:
@@ -137,6 +163,7 @@ class Supervisor:
             except IndexError:
                 (process, channel), was_idle = await self._connect(process), False
             conversation = self.runtime.converse(channel, process.info, self._give_back)
+            conversation.session_name = name
             try:
                 await conversation.send(kind, request)
             except BaseException as error:
@@ -192,4 +219,4 @@ def _after_fork() -> None:
         supervisor.after_fork()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+after_fork_in_child(_after_fork)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from ._errors import OptionError
@@ -14,29 +14,34 @@ if TYPE_CHECKING:
 MIN_CHARS = 100
 _MAX_LISTED = 20
 
-_ENDINGS = {
-    "timeout": "stopped at the time limit (timeout)",
-    "cpu_limit": "stopped at the CPU time limit (cpu_time)",
-    "memory_limit": "stopped at the memory limit (memory)",
-    "output_limit": "stopped at the output limit (output)",
-    "cancelled": "cancelled",
+# What each status calls its limit, and the options that can cause it. The first is the usual one.
+_STOPS = {
+    "timeout": ("time", ("timeout", "lifetime")),
+    "cpu_limit": ("CPU time", ("cpu_time",)),
+    "memory_limit": ("memory", ("memory", "total_memory")),
+    "output_limit": ("output", ("output",)),
 }
+_UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
 _TEXT_TYPES = ("text/markdown", "text/plain")
 _ESCAPES = re.compile(r"\x1b\[[0-?]{0,32}[ -/]?[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
-def to_text(result: Result, max_chars: int) -> str:
-    """Give an account of `result` in at most `max_chars` characters.
+def to_text(
+    result: Result, max_chars: int, advise: Callable[[list[str]], str] | None = None, note: str = ""
+) -> str:
+    """Summarise `result` in at most `max_chars` characters.
 
     The verdict comes first, so that no amount of output can push it out or imitate it. Short parts are kept
-    whole, and long ones share the rest equally, each losing its middle.
+    whole, and long ones share the rest equally, each losing its middle. `advise` says how to raise the
+    options that it is given, and `note` follows the verdict.
     """
     if max_chars < MIN_CHARS:
         raise OptionError(f"max_chars must be at least {MIN_CHARS}, not {max_chars}")
-    verdict = _verdict(result)
-    parts = [(f"\n[{title}]\n", text) for title, raw in _parts(result) if (text := _clean(raw))]
+    verdict = _verdict(result, advise or _advise_caller)
+    parts = [(f"\n[{title}]\n", text) for title, raw in _parts(result) if (text := clean(raw))]
     if not parts and result.status == "ok":
         verdict += " (no output)"
+    verdict += f"\n{shorten(note, max_chars // 2)}" if note else ""
     room = max_chars - len(verdict) - sum(len(title) for title, _ in parts)
     shares = _share(max(room, 0), [len(text) for _, text in parts])
     body = "".join(title + shorten(text, share) for (title, text), share in zip(parts, shares, strict=True))
@@ -66,6 +71,20 @@ def size_text(count: int) -> str:
     return f"{count} B"
 
 
+def parse_size(size: object) -> int:
+    """The bytes in a size whose spelling the supervisor has checked."""
+    text = size.decode() if isinstance(size, bytes) else str(size)
+    found = re.match(r"\s*([\d.e+-]+)\s*([kmgt]?)", text.lower())
+    assert found
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+def parse_seconds(text: str) -> float:
+    """The seconds in a duration as the supervisor writes it, with a unit, or the server, with none."""
+    number = text.rstrip("dhmsu")
+    return float(number) * _UNIT_SECONDS[text[len(number) :] or "s"]
+
+
 def without_controls(text: str) -> str:
     """Drop escape sequences, and every control character but tabs and line ends."""
     return _ESCAPES.sub("", text)
@@ -83,24 +102,61 @@ def _share(room: int, lengths: list[int]) -> list[int]:
     return shares
 
 
-def _clean(text: str) -> str:
-    """What a terminal would leave on show: no colour codes, and a progress bar's last state only."""
+def clean(text: str) -> str:
+    """The text as a terminal would show it: no colour codes, and a progress bar's last state only."""
     text = without_controls(text).encode("utf-8", "replace").decode("utf-8")
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     return text.rstrip().lstrip("\n")
 
 
-def _verdict(result: Result) -> str:
-    words = [_ENDINGS.get(result.status, result.status)]
-    if result.status == "crashed" and result.signal:
+def flag(option: str) -> str:
+    """A limit's option, as the command line spells it."""
+    return "--" + option.replace("_", "-")
+
+
+def _advise_caller(options: list[str]) -> str:
+    return (
+        f"raise it with the option {options[0]}"
+        if len(options) == 1
+        else f"raise them with the options {', '.join(options)}"
+    )
+
+
+def limit_words(result: Result) -> list[str]:
+    """How the run ended, and each limit that it met, with that limit's size."""
+    sizes = {name: f" of {value}" for name, value in result.limit_values.items()}
+    others = list(dict.fromkeys([*result.limits_hit, *sizes]))
+    words = [result.status]
+
+    def mention(name: str) -> str:
+        if name in others:
+            others.remove(name)
+        return f"({name}){sizes.get(name, '')}"
+
+    if result.status in _STOPS:
+        noun, causes = _STOPS[result.status]
+        cause = next((name for name in causes if name in others), causes[0])
+        words = [f"stopped at the {noun} limit {mention(cause)}"]
+    elif result.status == "crashed" and result.signal:
         words.append(f"signal {result.signal}")
     elif result.status == "error" and result.exit_code is not None and result.error is None:
         words.append(f"exit code {result.exit_code}")
-    if others := [name for name in result.limits_hit if f"({name})" not in words[0]]:
-        words.append("limits met: " + ", ".join(others))
+    if "memory" in others:
+        words.append(f"a process was killed at the memory limit {mention('memory')}")
+    if others:
+        words.append("limits met: " + ", ".join(name + sizes.get(name, "") for name in others))
+    return words
+
+
+def _verdict(result: Result, advise: Callable[[list[str]], str]) -> str:
+    words = limit_words(result)
+    if result.limit_values:
+        words.append(advise(list(result.limit_values)))
     if result.session_ended:
         words.append("the session has ended and its variables are lost")
+    if result.rolled_back:
+        words.append("rolled back: variables and files are as they were before this code")
     if result.truncated:
         words.append("some output or files were left out")
     return "status: " + "; ".join(words)
@@ -117,8 +173,8 @@ def _parts(result: Result) -> list[tuple[str, str]]:
         ("outputs", "\n".join(shown)),
         ("value", "" if shown[-1:] == [value] else value),
         ("error", trace),
-        ("denied", _listing(f"{denial.kind} {denial.target}" for denial in result.denied)),
-        ("files", _listing(f"{path} ({size_text(len(data))})" for path, data in result.files.items())),
+        ("denied", listing(f"{denial.kind} {denial.target}" for denial in result.denied)),
+        ("files", listing(f"{path} ({size_text(len(data))})" for path, data in result.files.items())),
     ]
 
 
@@ -138,7 +194,7 @@ def output_text(bundle: Mapping[str, object]) -> str:
     return text
 
 
-def _listing(items: Iterable[str]) -> str:
+def listing(items: Iterable[str]) -> str:
     lines = [item.replace("\n", "\\n").replace("\r", "\\r") for item in items]
     if len(lines) > _MAX_LISTED:
         lines[_MAX_LISTED:] = [f"and {len(lines) - _MAX_LISTED} more"]

@@ -46,7 +46,7 @@ class _Entry:
 
 
 class _Cluster:
-    """Gives work only to actors that have started, so none waits on a node that may never come back."""
+    """Gives work only to actors that have started, since a missing node may never come back."""
 
     def __init__(self, ray: Any, options: dict[str, Any], digest: str | None, retries: int) -> None:
         self._ray, self._options, self._digest, self._retries = ray, options, digest, retries
@@ -61,7 +61,7 @@ class _Cluster:
         self._calls[actor.open.remote(self._options)] = actor, None
 
     def step(self) -> None:
-        """Hand out what is waiting, and take in one answer."""
+        """Send out the waiting tasks, and receive one answer."""
         while self._idle and self.waiting:
             size = min(_CHUNK_TASKS, -(-len(self.waiting) // len(self._idle)))
             actor, chunk = self._idle.pop(), [self.waiting.popleft() for _ in range(size)]

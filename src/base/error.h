@@ -1,6 +1,7 @@
 /* An error is a kind, for programs, and a sentence that says what failed and how to mend it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The numbers are public: they are those of `enum hutch_code`. */
@@ -11,7 +12,23 @@ enum error_kind {
     ERROR_SANDBOX,
     ERROR_SESSION_ENDED,
     ERROR_NO_SUCH_FILE,
+    ERROR_FILE_EXISTS,
+    ERROR_NOT_PERMITTED,
+    ERROR_IS_A_FOLDER,
+    ERROR_NOT_A_FOLDER,
+    ERROR_NO_SUCH_PROCESS,
+    ERROR_CONNECTION_REFUSED,
+    ERROR_ONLY_FILES_LEFT,
+    ERROR_CHECKPOINT,
+    ERROR_NO_SUCH_CHECKPOINT,
+    ERROR_KIND_COUNT
 };
+
+/* True if only the request was refused, and the session's job goes on. */
+static inline bool error_spares_session(uint32_t kind)
+{
+    return kind == ERROR_OPTION || kind >= ERROR_NO_SUCH_FILE;
+}
 
 /* Plain data, so that it can cross a socket as it is. */
 struct error {

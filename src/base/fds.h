@@ -19,7 +19,7 @@ void fds_close(struct fds *fds);
 
 /* One datagram, with descriptors if `fds` is not NULL. */
 int fds_send(int socket_fd, const void *data, size_t size, const struct fds *fds);
-/* Returns the datagram's size, 0 at the end, or -1. `fds` is short of some if there was no room for them. */
+/* Returns the datagram's size, 0 at the end, or -1. `fds` lacks those for which this process had no room. */
 ssize_t fds_receive(int socket_fd, void *data, size_t size, struct fds *fds);
 
 /* Gives `from[i]` the number `to[i]`, open across exec, and closes every other descriptor. `to` ascends. */

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 int file_write_all(int fd, const void *data, size_t size)
@@ -110,4 +111,34 @@ const struct dirent *file_list_next(DIR *dir)
         entry = readdir(dir);
     while (entry && (text_equal(entry->d_name, ".") || text_equal(entry->d_name, "..")));
     return entry;
+}
+
+struct file_link file_link_to(int fd)
+{
+    struct file_link link;
+    text_format(link.path, sizeof link.path, "/proc/self/fd/%d", fd);
+    return link;
+}
+
+int file_path_of(int fd, char path[PATH_MAX])
+{
+    ssize_t size = readlinkat(AT_FDCWD, file_link_to(fd).path, path, PATH_MAX - 1);
+    path[size > 0 ? size : 0] = '\0';
+    return size > 0 ? 0 : -1;
+}
+
+int file_change_mode(int fd, mode_t mode)
+{
+    return fchmodat(AT_FDCWD, file_link_to(fd).path, mode, 0);
+}
+
+int file_reopen(int fd, int flags)
+{
+    return open(file_link_to(fd).path, flags | O_CLOEXEC);
+}
+
+uint64_t file_space(const struct stat *file)
+{
+    const uint64_t page = 4096;
+    return MIN((uint64_t)file->st_blocks * S_BLKSIZE, ((uint64_t)file->st_size + page - 1) / page * page);
 }

@@ -7,4 +7,4 @@ base_sources = files(
   'strings.c',
 )
 client_sources += base_sources
-sources += files('install.c', 'watch.c')
+sources += files('install.c', 'queue.c', 'watch.c')

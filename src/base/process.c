@@ -1,12 +1,38 @@
 #include "base/process.h"
 
 #include "base/cleanup.h"
+#include "base/files.h"
 
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
+
+#if __GLIBC_PREREQ(2, 34)
+static int add_close_from(posix_spawn_file_actions_t *actions, int first)
+{
+    return posix_spawn_file_actions_addclosefrom_np(actions, first);
+}
+#else
+/* The manylinux wheel's. It could miss what another thread opens, but the wheel's program has one thread. */
+static int add_close_from(posix_spawn_file_actions_t *actions, int first)
+{
+    AUTO_CLOSEDIR DIR *dir = file_list_at(AT_FDCWD, "/proc/self/fd");
+    if (!dir)
+        return errno;
+    for (const struct dirent *entry; (errno = 0, entry = file_list_next(dir));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        bool inherited = fd >= first && fcntl(fd, F_GETFD) != FD_CLOEXEC;
+        int failure = inherited ? posix_spawn_file_actions_addclose(actions, fd) : 0;
+        if (failure)
+            return failure;
+    }
+    return errno;
+}
+#endif
 
 static int add_actions(posix_spawn_file_actions_t *actions, const struct fds *fds, struct fds *parked)
 {
@@ -21,7 +47,7 @@ static int add_actions(posix_spawn_file_actions_t *actions, const struct fds *fd
         fds_add(parked, copy);
         failure = copy < 0 ? errno : posix_spawn_file_actions_adddup2(actions, copy, i);
     }
-    return failure ? failure : posix_spawn_file_actions_addclosefrom_np(actions, (int)fds->count);
+    return failure ? failure : add_close_from(actions, (int)fds->count);
 }
 
 static void describe_start(posix_spawnattr_t *attributes)
@@ -66,6 +92,36 @@ int process_open(pid_t pid)
 int process_signal(int fd, int signal_number)
 {
     return (int)syscall(SYS_pidfd_send_signal, fd, signal_number, NULL, 0);
+}
+
+uint64_t process_tag(pid_t pid)
+{
+    struct rlimit limit;
+    return prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 ? limit.rlim_max : 0;
+}
+
+int process_set_own_tag(uint64_t tag)
+{
+    return setrlimit(RLIMIT_LOCKS, &(struct rlimit){ tag, tag });
+}
+
+static bool is_child(pid_t pid)
+{
+    return pid > 0 && waitid(P_PID, (id_t)pid, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+/* The children of a killed child become ours, so each pass ends at least one generation. */
+void process_end_descendants(pid_t spared)
+{
+    for (bool found = true; found;) {
+        AUTO_CLOSEDIR DIR *proc = file_list_at(AT_FDCWD, "/proc");
+        found = false;
+        for (const struct dirent *entry; proc && (entry = file_list_next(proc));) {
+            pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (pid != spared && is_child(pid) && kill(pid, SIGKILL) == 0)
+                found |= TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WALL)) == pid;
+        }
+    }
 }
 
 void process_reset_signals(void)

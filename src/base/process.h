@@ -21,6 +21,16 @@ pid_t process_clone(uint64_t flags);
 int process_open(pid_t pid);
 /* `fd` is a pidfd or an open /proc/PID folder. */
 int process_signal(int fd, int signal_number);
+/*
+ * A process's tag is its limit on file locks, which Linux passes on to children and otherwise ignores. It
+ * marks the processes of a cell that has no PID namespace. Reading gives 0 for a process that has gone or is
+ * another user's.
+ */
+uint64_t process_tag(pid_t pid);
+int process_set_own_tag(uint64_t tag);
+/* For a subreaper: kills and reaps every descendant, but for the child `spared`. None of them must be able to
+ * fork. */
+void process_end_descendants(pid_t spared);
 /* Gives every signal its default action, and blocks none. */
 void process_reset_signals(void);
 /* The cores that this process may use. */

@@ -92,3 +92,9 @@ void path_cut_last(char *path)
     char *slash = strrchr(path, '/');
     *(slash ? slash : path) = '\0';
 }
+
+void path_cut_final_slashes(char *path)
+{
+    for (size_t size = strlen(path); size > 0 && path[size - 1] == '/'; size--)
+        path[size - 1] = '\0';
+}

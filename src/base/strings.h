@@ -40,3 +40,4 @@ int text_format(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
 bool path_within(const char *path, const char *folder);
 /* Cuts the last component off, in place: "/a/b" becomes "/a", and "/a" becomes "". */
 void path_cut_last(char *path);
+void path_cut_final_slashes(char *path);

@@ -1,7 +1,20 @@
 #include "base/watch.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/fds.h"
+
+struct event_base *watch_new_base(void)
+{
+    struct event_config *config = event_config_new();
+    if (!config)
+        return NULL;
+    struct event_base *events = event_config_set_flag(config, EVENT_BASE_FLAG_IGNORE_ENV) == 0
+                                    ? event_base_new_with_config(config)
+                                    : NULL;
+    event_config_free(config);
+    return events;
+}
 
 struct event *watch_new(struct event_base *events, int fd, event_callback_fn handler, void *context)
 {
@@ -20,4 +33,11 @@ void watch_free(struct event *watch)
     if (watch)
         event_free(watch);
     fd_close(&fd);
+}
+
+void deadline_arm(struct event *timer, uint64_t after_us)
+{
+    struct timeval span = clock_timeval(after_us);
+    if (event_add(timer, &span) < 0)
+        event_active(timer, EV_TIMEOUT, 0);
 }

@@ -4,7 +4,9 @@
 #include "cli/commands.h"
 #include "cli/probes.h"
 #include "client/client.h"
-#include "wire/text.h"
+#include "untrusted/option_text.h"
+#include "untrusted/record.h"
+#include "untrusted/text.h"
 
 const struct flag doctor_flags[] = {
     { "json", 0, NULL, "print the findings as JSON" },
@@ -13,7 +15,7 @@ const struct flag doctor_flags[] = {
 
 struct report {
     bool as_json, in_colour, healthy;
-    struct buffer json;
+    struct buffer json, notices;
 };
 
 static void add_json(struct buffer *json, const struct probe *probe, const char *fix)
@@ -68,11 +70,30 @@ static int try_alone(const struct options *given, struct probe *probe, struct er
     options_save(given, &record);
     if (options_load(&options, record_of(&record), err) < 0 ||
         options_set(&options, probe->sandbox_option[0], probe->sandbox_option[1], err) < 0 ||
+        (text_equal(probe->sandbox_option[0], "isolation") &&
+         options_set(&options, "monitor", probe->monitor ? probe->monitor : "qemu", err) < 0) ||
         client_open(&options, &(struct launcher){ .program = PROCESS_SELF }, true, &sandbox, err) < 0)
         return -1;
     int verdict = try_probe(sandbox, probe, err);
     hutch_sandbox_close(sandbox);
     return verdict;
+}
+
+static void add_notices(struct report *report, struct record ready)
+{
+    for (struct field notice; record_find(&ready, "notice", &notice);) {
+        buffer_add_text(&report->notices, report->notices.size ? "," : "");
+        text_add_json(&report->notices, notice.data, notice.size);
+        if (!report->as_json)
+            printf("note    %s\n", notice.data);
+    }
+}
+
+static bool has_namespaces(const hutch_sandbox *sandbox)
+{
+    AUTO_STRINGS struct strings layers = { 0 };
+    record_texts(record_of(&sandbox->ready), "layer", &layers);
+    return layers.failed || strings_has(&layers, "user_namespace");
 }
 
 static void examine(const struct options *options, struct report *report)
@@ -84,7 +105,11 @@ static void examine(const struct options *options, struct report *report)
     for (const struct probe *listed = probes; listed->name; listed++) {
         struct probe found = *listed, *probe = &found;
         int verdict = -1;
-        if (probe->sandbox_option[0])
+        bool is_left_out = opened && probe->needs_namespaces && !has_namespaces(sandbox);
+        probe->required &= !is_left_out;
+        if (is_left_out)
+            error_set(&err, ERROR_UNAVAILABLE, "landlock isolation does without it");
+        else if (probe->sandbox_option[0])
             verdict = try_alone(options, probe, &err);
         else if (opened)
             verdict = try_probe(sandbox, probe, &err);
@@ -92,6 +117,8 @@ static void examine(const struct options *options, struct report *report)
             error_set(&err, ERROR_UNAVAILABLE, "not tried, since no sandbox starts");
         add_finding(report, probe, verdict < 0 ? err.text : NULL);
     }
+    if (opened)
+        add_notices(report, record_of(&sandbox->ready));
     hutch_sandbox_close(sandbox);
 }
 
@@ -118,7 +145,9 @@ int doctor_main(int argc, char **argv)
         return flags_report(&err);
     examine(&options, &report);
     if (report.as_json)
-        printf("{\"ok\":%s,\"checks\":[%s]}\n", report.healthy ? "true" : "false", buffer_text(&report.json));
+        printf("{\"ok\":%s,\"checks\":[%s],\"notices\":[%s]}\n", report.healthy ? "true" : "false",
+               buffer_text(&report.json), buffer_text(&report.notices));
     buffer_free(&report.json);
+    buffer_free(&report.notices);
     return report.healthy ? 0 : 1;
 }

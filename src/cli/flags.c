@@ -1,5 +1,7 @@
 #include "cli/flags.h"
 
+#include "untrusted/option_text.h"
+
 static bool is_named(const char *argument, const char *name, char letter)
 {
     if (argument[1] != '-')
@@ -23,26 +25,27 @@ static int take_value(struct flag_reader *reader, bool wanted, struct error *err
     return 0;
 }
 
-static char letter_of(const struct option_spec *spec)
-{
-    return text_equal(spec->name, "env") ? 'e' : '\0';
-}
-
 struct flag flags_of_option(const struct option_spec *spec)
 {
-    return (struct flag){ spec->flag, letter_of(spec), spec->placeholder, spec->help };
+    return (struct flag){ spec->flag, spec->letter, spec->placeholder, spec->help };
+}
+
+/* For a switch that is on by default, "warm" from "no-warm". */
+static const char *positive_flag(const struct option_spec *spec)
+{
+    return spec->flag + strlen("no-");
 }
 
 /* Beside --no-warm there are --warm and --warm=false, since every option's name is also a flag. */
 static bool is_named_after_option(const char *argument, const struct option_spec *spec)
 {
-    return option_is_on_by_default(spec) && is_named(argument, spec->name, '\0');
+    return option_is_on_by_default(spec) && is_named(argument, positive_flag(spec), '\0');
 }
 
 static const struct option_spec *find_option(const char *argument)
 {
     for (const struct option_spec *spec = option_specs; spec->name; spec++)
-        if (is_named(argument, spec->flag, letter_of(spec)) || is_named_after_option(argument, spec))
+        if (is_named(argument, spec->flag, spec->letter) || is_named_after_option(argument, spec))
             return spec;
     return NULL;
 }
@@ -59,7 +62,7 @@ static int take_option(struct flag_reader *reader, const struct option_spec *spe
                                                                     : "false";
     /* The table's errors start with the option's name, which here is spelled as a flag. */
     if (options_set(reader->options, spec->name, value, &cause) < 0)
-        return error_set(err, cause.kind, "--%s%s", by_name ? spec->name : spec->flag,
+        return error_set(err, cause.kind, "--%s%s", by_name ? positive_flag(spec) : spec->flag,
                          cause.text + strcspn(cause.text, ":"));
     if (reader->given)
         record_add_text(reader->given, spec->name, value);

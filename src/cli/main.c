@@ -1,28 +1,28 @@
+#include "proxy/main.h"
 #include "cli/commands.h"
-#include "egress/proxy_main.h"
-#include "engine/supervisor.h"
-#include "jail/warden.h"
-#include "tiers/microvm.h"
-#include "tiers/relay.h"
+#include "cli/internal.h"
+#include "microvm/microvm.h"
+#include "protocol/commands.h"
 
 #include <fcntl.h>
 
 const struct command commands[] = {
     { "run", run_main, "run a program in a sandbox", run_flags, true },
+    { "exec", exec_main, "run a command in a sandbox", exec_flags, true },
     { "doctor", doctor_main, "try each layer of the boundary on this host", doctor_flags, true },
     { "batch", python_main_with_options, "run a file of tasks in parallel", NULL, true },
-    { "repl", python_main_with_options, "an interactive session", NULL, true },
-    { "mcp", python_main_with_options, "a code interpreter for language models, over MCP", NULL, true },
+    { "repl", python_main_interactive, "an interactive session", NULL, true },
+    { "mcp", python_main_interactive, "a code interpreter for language models, over MCP", NULL, true },
     { "serve", serve_main, "run programs over HTTP", serve_flags, true },
     { "image", python_main, "build and scan sets of packages", NULL, false },
-    { "setup", python_main, "prepare gvisor, microvm or wasm", NULL, false },
+    { "setup", python_main, "prepare gvisor, microvm, firecracker or wasm", NULL, false },
     { "generate", manual_main, "print the man page or shell completions", NULL, false },
     { SUPERVISOR_COMMAND, supervisor_main, NULL, NULL, false },
-    { WARDEN_COMMAND, warden_main, NULL, NULL, false },
+    { SPAWNER_COMMAND, spawner_main, NULL, NULL, false },
     { AGENT_COMMAND, agent_main, NULL, NULL, false },
-    { MONITOR_COMMAND, monitor_main, NULL, NULL, false },
     { MICROVM_INIT_COMMAND, microvm_init_main, NULL, NULL, false },
     { PROXY_COMMAND, proxy_main, NULL, NULL, false },
+    { PLAIN_PROXY_COMMAND, proxy_main, NULL, NULL, false },
     { NULL },
 };
 

@@ -52,7 +52,7 @@ static void print_man(void)
     printf(
         ".TH HUTCH 1 \"\" \"hutch %s\"\n.SH NAME\nhutch \\- run untrusted Python behind an operating-system "
         "boundary\n.SH SYNOPSIS\n.B hutch run\n[OPTIONS] (FILE | \\-c CODE | \\-m MODULE | \\-) "
-        "[ARG...]\n.br\n"
+        "[ARG...]\n.br\n.B hutch exec\n[OPTIONS] (\\-\\- PROGRAM [ARG...] | \\-c TEXT)\n.br\n"
         ".B hutch\nCOMMAND [OPTIONS]\n.SH COMMANDS\nEach says more with \\fB\\-\\-help\\fR.\n",
         HUTCH_VERSION);
     for (const struct command *command = commands; command->name; command++) {
@@ -65,7 +65,8 @@ static void print_man(void)
     printf(".SH OPTIONS\nA TIME is seconds, or text such as 500ms. A SIZE is bytes, or text such as 256m.\n");
     each_option(NULL, print_man_flag);
     printf(
-        ".SH EXIT STATUS\n\\fBhutch run\\fR exits with the program's code, 128+N for signal N, 124 for a "
+        ".SH EXIT STATUS\n\\fBhutch run\\fR and \\fBhutch exec\\fR exit with the program's code, 128+N for "
+        "signal N, 124 for a "
         "time "
         "limit, 137 for the memory or output limit, and 125 for hutch's own errors.\n.SH ENVIRONMENT\n.TP\n"
         ".B HUTCH_HOME\nwhere images and the tiers' parts are kept; by default hutch/ in the XDG data "

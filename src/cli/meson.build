@@ -1,6 +1,8 @@
 sources += files(
   'doctor.c',
   'flags.c',
+  'interactive.c',
+  'internal.c',
   'manual.c',
   'probes.c',
   'python.c',

@@ -15,6 +15,8 @@ struct probe {
     const char *sandbox_option[2]; /* if set, it gets a Sandbox of its own */
     const char *fix;               /* for when it ends otherwise */
     const char *caveat[2];         /* a layer, as JSON, and what to say if that is in force */
+    const char *monitor;           /* for microvm, if not the default */
+    bool needs_namespaces;
 };
 
 /* The first shows only that a Sandbox starts. Ends with an entry whose name is NULL. */

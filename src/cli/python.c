@@ -1,7 +1,9 @@
 /* The commands whose best libraries are Python's. */
 #include "base/install.h"
 #include "cli/commands.h"
-#include "wire/text.h"
+#include "cli/interactive.h"
+#include "untrusted/record.h"
+#include "untrusted/text.h"
 
 #include <unistd.h>
 
@@ -50,14 +52,13 @@ int python_main(int argc, char **argv)
     return hand_over(argv[0], (struct record){ 0 }, &arguments);
 }
 
-int python_main_with_options(int argc, char **argv)
+static int parse_and_hand_over(char **argv, bool is_interactive)
 {
     AUTO_OPTIONS struct options options = { 0 };
     AUTO_STRINGS struct strings rest = { 0 };
     AUTO_BUFFER struct buffer given = { 0 };
     struct flag_reader reader = { .arguments = argv + 1, .options = &options, .given = &given };
     struct error err;
-    (void)argc;
     while (*reader.arguments) {
         if (flags_next(&reader, &err) == FLAGS_FAILED)
             return flags_report(&err);
@@ -68,5 +69,19 @@ int python_main_with_options(int argc, char **argv)
             strings_add(&rest, *reader.arguments++);
         }
     }
+    if (is_interactive)
+        interactive_add_defaults(&options, &given);
     return hand_over(argv[0], record_of(&given), &rest);
+}
+
+int python_main_with_options(int argc, char **argv)
+{
+    (void)argc;
+    return parse_and_hand_over(argv, false);
+}
+
+int python_main_interactive(int argc, char **argv)
+{
+    (void)argc;
+    return parse_and_hand_over(argv, true);
 }

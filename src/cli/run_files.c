@@ -2,12 +2,16 @@
 
 #include "base/cleanup.h"
 #include "base/files.h"
-#include "wire/guest.h"
-#include "wire/text.h"
+#include "untrusted/guest_frames.h"
+#include "untrusted/text.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
+
+enum {
+    OTHER_FIELDS_MAX_BYTES = 4096 /* what the client adds to a request as it sends it */
+};
 
 static int add_entry(hutch_job *job, const char *path, const char *name, struct error *err);
 
@@ -62,6 +66,23 @@ int run_files_add(hutch_job *job, const char *path, struct error *err)
     if (guest_path_fault(name) && strrchr(name, '/'))
         name = strrchr(name, '/') + 1;
     return add_entry(job, path, text_equal(name, ".") || text_equal(name, "..") ? "" : name, err);
+}
+
+int run_files_take_stdin(hutch_job *job, struct error *err)
+{
+    AUTO_BUFFER struct buffer content = { 0 };
+    struct stat file;
+    size_t used = job->record.size + job->program.size + OTHER_FIELDS_MAX_BYTES;
+    size_t room = used < FRAME_MAX_BYTES ? FRAME_MAX_BYTES - used : 0;
+    if (fstat(STDIN_FILENO, &file) < 0 || !S_ISREG(file.st_mode) ||
+        file.st_size - lseek(STDIN_FILENO, 0, SEEK_CUR) > (off_t)room) {
+        hutch_job_set_stdin_fd(job, STDIN_FILENO);
+        return 0;
+    }
+    if (buffer_read_all(&content, STDIN_FILENO, room) < 0)
+        return error_errno(err, ERROR_OPTION, "cannot read stdin");
+    hutch_job_set_stdin(job, buffer_text(&content), content.size);
+    return 0;
 }
 
 int run_files_open_out(const char *folder, struct error *err)

@@ -1,6 +1,6 @@
 #include "cli/verdict.h"
 
-#include "options/quantity.h"
+#include "options/options.h"
 
 #include <stdio.h>
 
@@ -19,26 +19,19 @@ int verdict_exit_code(const struct outcome *outcome)
     return outcome->signal != OUTCOME_NONE ? EXIT_SIGNAL_BASE + outcome->signal : outcome->exit_code;
 }
 
-static void explain_limit(enum limit limit, const struct options *options, struct buffer *lines)
+static void explain_limits(struct record values, struct buffer *lines)
 {
-    const struct option_spec *spec = option_find(limit_name(limit));
-    char amount[QUANTITY_TEXT_BYTES];
-    if (options_number(options, spec) == 0) {
-        buffer_add_text(lines, "hutch: the program took more than its CPU share; raise it with --cpus\n");
-        return;
+    for (struct field value; record_next(&values, &value);) {
+        const struct option_spec *spec = option_find(value.name);
+        if (spec)
+            buffer_printf(lines, "hutch: the program met its %s limit of %s; raise it with --%s\n",
+                          spec->name, value.data, spec->flag);
     }
-    quantity_format(spec->type, options_number(options, spec), amount);
-    buffer_printf(lines, "hutch: the program met its %s limit of %s; raise it with --%s\n", spec->name,
-                  amount, spec->flag);
 }
 
 static void explain_denials(struct record denied, struct buffer *lines)
 {
-    AUTO_STRINGS struct strings said = { 0 };
     for (struct field denial; record_next(&denied, &denial);) {
-        if (strings_has(&said, denial.data))
-            continue;
-        strings_add(&said, denial.data);
         if (text_equal(denial.name, "syscall"))
             buffer_printf(lines, "hutch: refused the system call %s\n", denial.data);
         else
@@ -46,15 +39,13 @@ static void explain_denials(struct record denied, struct buffer *lines)
     }
 }
 
-void verdict_explain(const struct result *result, const struct options *options)
+void verdict_explain(const struct result *result)
 {
     const struct outcome *outcome = &result->outcome;
     const char *exception = record_text(record_of(&result->exception), "type");
     AUTO_BUFFER struct buffer lines = { 0 };
     explain_denials(record_of(&result->denied), &lines);
-    for (unsigned limit = 0; limit < LIMIT_COUNT; limit++)
-        if (outcome->limits_hit & 1U << limit)
-            explain_limit(limit, options, &lines);
+    explain_limits(record_of(&result->limit_values), &lines);
     if (outcome->truncated && !(outcome->limits_hit & 1U << LIMIT_OUTPUT))
         buffer_add_text(&lines,
                         "hutch: some files were left out: links, special files, or too many or too large\n");

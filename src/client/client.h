@@ -1,4 +1,4 @@
-/* The handles of hutch.h. The command line uses them too, and may look inside. */
+/* The handles of hutch.h. The command line uses them too, including their members. */
 #pragma once
 
 #include "client/launch.h"
@@ -24,6 +24,9 @@ struct hutch_sandbox {
 
 struct hutch_job {
     struct buffer record;
+    struct buffer program; /* a record with the first `arg` of a command, if "program" was set */
+    struct buffer tools;   /* see tools.h */
+    bool is_command;
     int stdin_fd;
     int signal_fd[2]; /* a pipe; each byte is a message type to send */
     hutch_output_handler *on_output;
@@ -40,6 +43,23 @@ struct hutch_result {
 int client_open(const struct options *options, const struct launcher *launcher, bool single_use,
                 hutch_sandbox **sandbox, struct error *err);
 int client_run(hutch_sandbox *sandbox, const hutch_job *job, hutch_result **result, struct error *err);
+
+/* One request. Its record is `own` and then the job's. */
+struct client_request {
+    enum message type;
+    struct buffer *own;   /* more is added to it */
+    const hutch_job *job; /* may be NULL */
+    struct record tools;
+};
+
+/* Returns a connection that nothing is using. */
+int client_connect(hutch_sandbox *sandbox, struct error *err);
+/* Sends a request on a connection, and waits for its answer. */
+int client_exchange(hutch_sandbox *sandbox, int fd, const struct client_request *request,
+                    hutch_result **result, struct error *err);
+/* The same for a request that is a whole job, on a connection of its own. */
+int client_ask(hutch_sandbox *sandbox, const struct client_request *request, hutch_result **result,
+               struct error *err);
 
 /* Blocking frames, in connection.c. The frame that is received lives in `storage`. */
 int connection_send(int fd, enum message type, struct record body, struct record more, struct error *err);

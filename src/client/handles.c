@@ -1,6 +1,9 @@
 /* The setters and getters of hutch.h. */
 #include "base/cleanup.h"
 #include "client/client.h"
+#include "client/tools.h"
+#include "protocol/layout.h"
+#include "untrusted/json_span.h"
 
 #include <fcntl.h>
 
@@ -22,7 +25,17 @@ hutch_job *hutch_job_new(void)
 
 void hutch_job_set(hutch_job *job, const char *name, const char *value)
 {
-    record_add_text(&job->record, name, value);
+    bool is_program = text_equal(name, "program");
+    size_t size = strlen(value);
+    job->is_command |= is_program || text_equal(name, "command");
+    if (is_program) {
+        buffer_free(&job->program);
+        record_add_text(&job->program, "arg", value);
+        return;
+    }
+    record_add(&job->record, name, value, size);
+    if (text_equal(name, "arguments") && !job->record.failed)
+        json_flatten(job->record.data + job->record.size - 1 - size, size);
 }
 
 void hutch_job_set_code(hutch_job *job, const void *source, size_t size)
@@ -51,11 +64,17 @@ void hutch_job_on_output(hutch_job *job, hutch_output_handler *handler, void *co
     job->context = context;
 }
 
+void hutch_job_add_tool(hutch_job *job, const char *name, hutch_tool *tool, void *context)
+{
+    record_add_text(&job->record, "tool", name);
+    tools_add(&job->tools, name, tool, context);
+}
+
 static void post(const hutch_job *job, uint8_t type)
 {
     int saved = errno;
     if (write(job->signal_fd[1], &type, 1) < 0)
-        errno = saved; /* the pipe is full of earlier ones */
+        errno = saved; /* the pipe is full of earlier requests, so this one can be dropped */
 }
 
 void hutch_job_cancel(hutch_job *job)
@@ -75,6 +94,8 @@ void hutch_job_free(hutch_job *job)
     fd_close(&job->signal_fd[0]);
     fd_close(&job->signal_fd[1]);
     buffer_free(&job->record);
+    buffer_free(&job->program);
+    buffer_free(&job->tools);
     free(job);
 }
 
@@ -96,6 +117,26 @@ int hutch_result_signal(const hutch_result *result)
 int hutch_result_truncated(const hutch_result *result)
 {
     return result->result.outcome.truncated;
+}
+
+int hutch_result_session_ended(const hutch_result *result)
+{
+    return result->result.outcome.session_ended;
+}
+
+int hutch_result_rolled_back(const hutch_result *result)
+{
+    return result->result.outcome.rolled_back == ROLLBACK_DONE;
+}
+
+const char *hutch_result_value(const hutch_result *result)
+{
+    return result->result.value.size > 0 ? result->result.value.data : NULL;
+}
+
+const char *hutch_result_error(const hutch_result *result, const char *part)
+{
+    return record_text(record_of(&result->result.exception), part);
 }
 
 const char *hutch_result_output(const hutch_result *result, hutch_stream stream, size_t *size)

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/process.h"
-#include "engine/supervisor.h"
+#include "protocol/commands.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -29,7 +29,7 @@ int supervisor_launch(struct supervisor_process *process, const struct launcher 
         return error_errno(err, ERROR_SANDBOX, "cannot make a socket for the supervisor");
     AUTO_CLOSE int near_fd = ends[0];
     AUTO_CLOSE int far_fd = ends[1];
-    /* It has nothing to print, and holding our stderr would keep a reader waiting for its clean-up. */
+    /* It prints nothing. If it held our stderr, a reader of that pipe would have to wait until it exits. */
     struct fds given = { { far_fd, -1, getenv("HUTCH_DEBUG") ? STDERR_FILENO : -1 }, 3 };
     pid_t pid = start(launcher, &given, err);
     if (pid < 0)
@@ -45,16 +45,16 @@ int supervisor_connect(const struct supervisor_process *process, struct error *e
         return error_errno(err, ERROR_SANDBOX, "cannot make a socket for the supervisor");
     AUTO_CLOSE int near_fd = ends[0];
     AUTO_FDS struct fds far = { { ends[1] }, 1 };
-    if (fds_send(process->door_fd, "", 1, &far) < 0)
+    if (fds_send(process->control_fd, "", 1, &far) < 0)
         return error_errno(err, ERROR_SANDBOX, "the supervisor has gone");
     return fd_take(&near_fd);
 }
 
 void supervisor_stop(struct supervisor_process *process)
 {
-    /* A child that the application forked may hold the door too. */
-    shutdown(process->door_fd, SHUT_RDWR);
-    fd_close(&process->door_fd);
+    /* A child that the application forked may hold the control socket too, so closing it is not enough. */
+    shutdown(process->control_fd, SHUT_RDWR);
+    fd_close(&process->control_fd);
     if (process->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(process->pid, NULL, 0));
     process->pid = 0;

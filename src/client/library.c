@@ -1,16 +1,22 @@
-/* The functions of hutch.h that can fail. Only the shared library has these. */
-#include "client/client.h"
+/* The functions of hutch.h for options, sandboxes and runs. */
+#include "client/library.h"
+
+#include "untrusted/option_text.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static hutch_code publish(int result, const struct error *err, hutch_error *error)
+_Static_assert((int)HUTCH_E_SESSION_ENDED == (int)ERROR_SESSION_ENDED &&
+                   (int)HUTCH_E_NO_SUCH_CHECKPOINT == (int)ERROR_NO_SUCH_CHECKPOINT,
+               "the numbers of errors are public");
+
+hutch_code library_publish(int result, const struct error *err, hutch_error *error)
 {
     if (result >= 0)
         return HUTCH_OK;
-    hutch_code code = err->kind <= ERROR_SANDBOX ? (hutch_code)err->kind : HUTCH_E_SANDBOX;
+    hutch_code code = err->kind <= HUTCH_E_NO_SUCH_CHECKPOINT ? (hutch_code)err->kind : HUTCH_E_SANDBOX;
     if (error) {
         error->code = code;
         text_format(error->message, sizeof error->message, "%s", err->text);
@@ -48,7 +54,7 @@ hutch_options *hutch_options_new(void)
 hutch_code hutch_options_set(hutch_options *options, const char *name, const char *value, hutch_error *error)
 {
     struct error err;
-    return publish(options_set(&options->options, name, value, &err), &err, error);
+    return library_publish(options_set(&options->options, name, value, &err), &err, error);
 }
 
 void hutch_options_free(hutch_options *options)
@@ -64,12 +70,12 @@ hutch_code hutch_sandbox_open(const hutch_options *options, hutch_sandbox **sand
     char path[PATH_MAX];
     struct error err;
     const struct launcher launcher = { .program = find_program(path) };
-    return publish(client_open(options ? &options->options : &unset, &launcher, false, sandbox, &err), &err,
-                   error);
+    return library_publish(client_open(options ? &options->options : &unset, &launcher, false, sandbox, &err),
+                           &err, error);
 }
 
 hutch_code hutch_run(hutch_sandbox *sandbox, hutch_job *job, hutch_result **result, hutch_error *error)
 {
     struct error err;
-    return publish(client_run(sandbox, job, result, &err), &err, error);
+    return library_publish(client_run(sandbox, job, result, &err), &err, error);
 }

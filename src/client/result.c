@@ -1,6 +1,6 @@
 #include "client/result.h"
 
-#include "wire/text.h"
+#include "untrusted/text.h"
 
 #include <inttypes.h>
 
@@ -38,7 +38,7 @@ static int check_whole(const struct result *result, struct error *err)
 {
     bool failed = result->out.failed || result->err.failed || result->value.failed ||
                   result->displays.failed || result->exception.failed || result->files.failed ||
-                  result->denied.failed;
+                  result->denied.failed || result->limit_values.failed;
     return failed ? error_no_memory(err) : 1;
 }
 
@@ -57,12 +57,13 @@ int result_take(struct result *result, const struct frame *frame, struct error *
         add_denial(&result->denied, frame);
     if (type == MSG_DISPLAY && result->displays.size > 0)
         buffer_add_text(&result->displays, ",");
-    struct buffer *part = type == MSG_STDOUT      ? &result->out
-                          : type == MSG_STDERR    ? &result->err
-                          : type == MSG_VALUE     ? &result->value
-                          : type == MSG_DISPLAY   ? &result->displays
-                          : type == MSG_EXCEPTION ? &result->exception
-                                                  : NULL;
+    struct buffer *part = type == MSG_STDOUT         ? &result->out
+                          : type == MSG_STDERR       ? &result->err
+                          : type == MSG_VALUE        ? &result->value
+                          : type == MSG_DISPLAY      ? &result->displays
+                          : type == MSG_EXCEPTION    ? &result->exception
+                          : type == MSG_LIMIT_VALUES ? &result->limit_values
+                                                     : NULL;
     if (part)
         buffer_add(part, frame->data, size);
     return 0;
@@ -77,4 +78,5 @@ void result_free(struct result *result)
     buffer_free(&result->exception);
     buffer_free(&result->files);
     buffer_free(&result->denied);
+    buffer_free(&result->limit_values);
 }

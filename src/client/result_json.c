@@ -1,5 +1,6 @@
 #include "client/result.h"
-#include "wire/text.h"
+#include "protocol/layout.h"
+#include "untrusted/text.h"
 
 #include <inttypes.h>
 
@@ -48,6 +49,12 @@ static void add_stream(struct buffer *json, const char *key, const char *exact_k
     }
 }
 
+void result_write_streams(const struct result *result, struct buffer *json)
+{
+    add_stream(json, "stdout", "stdout_base64", &result->out);
+    add_stream(json, "stderr", "stderr_base64", &result->err);
+}
+
 static void add_exception(struct buffer *json, const struct buffer *exception)
 {
     static const char *const keys[] = { "type", "message", "traceback" };
@@ -90,6 +97,16 @@ static void add_usage(struct buffer *json, const struct outcome *outcome)
     buffer_add_text(json, "]");
 }
 
+static void add_limit_values(struct buffer *json, struct record values)
+{
+    if (values.size == 0)
+        return;
+    add_raw(json, "limit_values", "{");
+    for (struct field value; record_next(&values, &value);)
+        add_text(json, value.name, value.data);
+    buffer_add_text(json, "}");
+}
+
 static void add_denied(struct buffer *json, struct record denied)
 {
     add_raw(json, "denied", "[");
@@ -125,8 +142,9 @@ void result_write_json(const struct result *result, struct record ready, struct 
     add_code(json, "exit_code", outcome->exit_code);
     add_code(json, "signal", outcome->signal);
     add_raw(json, "session_ended", outcome->session_ended ? "true" : "false");
-    add_stream(json, "stdout", "stdout_base64", &result->out);
-    add_stream(json, "stderr", "stderr_base64", &result->err);
+    if (outcome->rolled_back != ROLLBACK_NOT_ASKED)
+        add_raw(json, "rolled_back", outcome->rolled_back == ROLLBACK_DONE ? "true" : "false");
+    result_write_streams(result, json);
     add_raw(json, "truncated", outcome->truncated ? "true" : "false");
     add_exception(json, &result->exception);
     add_raw(json, "value", result->value.size ? result->value.data : "null");
@@ -135,6 +153,7 @@ void result_write_json(const struct result *result, struct record ready, struct 
     buffer_add_text(json, "]");
     add_files(json, record_of(&result->files));
     add_usage(json, outcome);
+    add_limit_values(json, record_of(&result->limit_values));
     add_denied(json, record_of(&result->denied));
     add_sandbox(json, ready);
     buffer_add_text(json, "}");

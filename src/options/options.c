@@ -4,13 +4,9 @@
 
 #include <stdlib.h>
 
-enum {
-    VALUE_MAX_BYTES = 120 * 1024
-}; /* under the kernel's cap on one argument or variable */
-
 _Static_assert(offsetof(struct options, limits) == 0, "one offset serves struct options and struct limits");
 
-static void *member(const void *base, const struct option_spec *spec)
+void *option_value(const void *base, const struct option_spec *spec)
 {
     return (char *)base + spec->offset;
 }
@@ -33,103 +29,45 @@ bool option_is_on_by_default(const struct option_spec *spec)
     return spec->type == OPTION_SWITCH && spec->fallback;
 }
 
-static int set_number(void *base, const struct option_spec *spec, const char *text, struct error *err)
+const char *options_default_isolation(void)
 {
-    uint64_t value, floor = 1, ceiling = 0;
-    if (!quantity_parse(spec->type, text, &value))
-        return error_set(err, ERROR_OPTION, "%s: cannot read \"%.80s\"; give %s", spec->name, text,
-                         quantity_example(spec->type));
-    quantity_parse(spec->type, spec->floor, &floor);
-    quantity_parse(spec->type, spec->ceiling, &ceiling);
-    if (value < floor || value > ceiling)
-        return error_set(err, ERROR_OPTION, "%s: %.80s is out of range; give from %s to %s", spec->name, text,
-                         spec->floor, spec->ceiling);
-    *(uint64_t *)member(base, spec) = value;
-    return 0;
+    const char *chosen = getenv(ISOLATION_VARIABLE);
+    return chosen && *chosen ? chosen : option_find("isolation")->fallback;
 }
 
-static int set_switch(bool *on, const struct option_spec *spec, const char *text, struct error *err)
+static void set_default(struct options *options, const struct option_spec *spec)
 {
-    if (!text_equal(text, "true") && !text_equal(text, "false"))
-        return error_set(err, ERROR_OPTION, "%s: cannot read \"%.80s\"; give true or false", spec->name,
-                         text);
-    *on = text_equal(text, "true");
-    return 0;
-}
-
-int option_check_item(const struct option_spec *spec, const char *value, struct error *err)
-{
-    if (value[0] == '\0' || strlen(value) > VALUE_MAX_BYTES)
-        return error_set(err, ERROR_OPTION, "%s: a value is empty or over 120 KiB", spec->name);
-    const char *expected = spec->fault ? spec->fault(value) : NULL;
-    if (expected)
-        return error_set(err, ERROR_OPTION, "%s: cannot use \"%.80s\"; give %s", spec->name, value, expected);
-    return 0;
-}
-
-static int set_text(void *target, const struct option_spec *spec, const char *value, struct error *err)
-{
-    if (option_check_item(spec, value, err) < 0)
-        return -1;
-    if (spec->type == OPTION_LIST) {
-        struct strings *list = target;
-        strings_add(list, value);
-        return list->failed ? error_no_memory(err) : 0;
-    }
-    char **text = target;
-    free(*text);
-    *text = strdup(value);
-    return *text ? 0 : error_no_memory(err);
-}
-
-int options_set(struct options *options, const char *name, const char *value, struct error *err)
-{
-    const struct option_spec *spec = option_find(name);
-    if (!spec)
-        return error_set(err, ERROR_OPTION, "there is no option called \"%.80s\"", name);
+    void *value = option_value(options, spec);
     if (spec->type == OPTION_SWITCH)
-        return set_switch(member(options, spec), spec, value, err);
-    if (spec->type == OPTION_TEXT || spec->type == OPTION_LIST)
-        return set_text(member(options, spec), spec, value, err);
-    return set_number(options, spec, value, err);
-}
-
-int options_load(struct options *options, struct record record, struct error *err)
-{
-    for (struct field field; record_next(&record, &field);) {
-        if (field.name[0] == '_')
-            continue;
-        if (strlen(field.data) != field.size)
-            return error_set(err, ERROR_OPTION, "%.80s: a value holds a NUL character", field.name);
-        if (options_set(options, field.name, field.data, err) < 0)
-            return -1;
-    }
-    return record.size == 0 ? 0 : error_set(err, ERROR_SANDBOX, "the options arrived damaged");
+        *(bool *)value = true;
+    else if (spec->type == OPTION_TEXT)
+        *(char **)value = strdup(value == &options->isolation ? options_default_isolation() : spec->fallback);
+    else
+        *(uint64_t *)value = spec->default_amount;
 }
 
 void options_init(struct options *options)
 {
-    struct error ignored;
     *options = (struct options){ 0 };
     for (const struct option_spec *spec = option_specs; spec->name; spec++)
         if (spec->fallback)
-            options_set(options, spec->name, spec->fallback, &ignored);
+            set_default(options, spec);
 }
 
 void options_free(struct options *options)
 {
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         if (spec->type == OPTION_TEXT)
-            free(*(char **)member(options, spec));
+            free(*(char **)option_value(options, spec));
         if (spec->type == OPTION_LIST)
-            strings_free(member(options, spec));
+            strings_free(option_value(options, spec));
     }
     *options = (struct options){ 0 };
 }
 
 static void save_one(const void *base, const struct option_spec *spec, struct buffer *record)
 {
-    const void *value = member(base, spec);
+    const void *value = option_value(base, spec);
     char text[QUANTITY_TEXT_BYTES];
     if (spec->type == OPTION_LIST) {
         record_add_texts(record, spec->name, value);
@@ -151,19 +89,14 @@ void options_save(const struct options *options, struct buffer *record)
         save_one(options, spec, record);
 }
 
-int limits_set(struct limits *limits, const struct option_spec *spec, const char *value, struct error *err)
-{
-    return set_number(limits, spec, value, err);
-}
-
 uint64_t options_number(const struct options *options, const struct option_spec *spec)
 {
-    return *(const uint64_t *)member(options, spec);
+    return *(const uint64_t *)option_value(options, spec);
 }
 
 uint64_t limits_get(const struct limits *limits, const struct option_spec *spec)
 {
-    return *(const uint64_t *)member(limits, spec);
+    return *(const uint64_t *)option_value(limits, spec);
 }
 
 void limits_save(const struct limits *limits, struct buffer *record)

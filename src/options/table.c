@@ -1,102 +1,329 @@
-#include "options/options.h"
-
-#include "egress/rules.h"
-
-#include <ctype.h>
-
-static const char *isolation_fault(const char *value)
-{
-    bool known = text_equal(value, "container") || text_equal(value, "gvisor") ||
-                 text_equal(value, "microvm") || text_equal(value, "wasm");
-    return known ? NULL : "container, gvisor, microvm or wasm";
-}
-
-static const char *variable_fault(const char *value)
-{
-    return value[0] != '=' && strchr(value, '=') ? NULL : "NAME=VALUE";
-}
-
-static const char *module_fault(const char *value)
-{
-    for (const unsigned char *at = (const unsigned char *)value; *at; at++)
-        if (!isalnum(*at) && *at != '_' && *at != '.' && *at < 0x80)
-            return "the name of one module, such as matplotlib.pyplot";
-    return NULL;
-}
-
-static const char *mount_fault(const char *value)
-{
-    const char *colon = strrchr(value, ':');
-    return colon && colon != value && colon[1] == '/' ? NULL : "HOST:GUEST, with an absolute guest path";
-}
-
-static const char *host_fault(const char *value)
-{
-    return rule_parse(value, &(struct rule){ 0 });
-}
-
-#define AT(member) offsetof(struct options, member)
-
+/* Generated from src/options/table.toml. Edit that, and run `make generate`. */
 /* clang-format off */
+#include "options/quantity.h"
+
+static const struct unit duration_units[] = {
+    { "d day days", 86400000000 },
+    { "h hr hour hours", 3600000000 },
+    { "m min mins minute minutes", 60000000 },
+    { "s sec secs second seconds", 1000000 },
+    { "ms", 1000 },
+    { "us", 1 },
+    { "", 1000000 },
+};
+
+static const struct unit size_units[] = {
+    { "t tb ti tib", 1099511627776 },
+    { "g gb gi gib", 1073741824 },
+    { "m mb mi mib", 1048576 },
+    { "k kb ki kib", 1024 },
+    { "b byte bytes", 1 },
+    { "", 1 },
+};
+
+static const struct unit count_units[] = {
+    { "", 1 },
+};
+
+static const struct unit share_units[] = {
+    { "", 1000 },
+};
+
+const struct quantity_kind quantity_kinds[] = {
+    [OPTION_DURATION] = { duration_units, "seconds, or a duration such as 500ms or 2m" },
+    [OPTION_SIZE] = { size_units, "bytes, or a size such as 256m or 1.5GB" },
+    [OPTION_COUNT] = { count_units, "a whole number" },
+    [OPTION_SHARE] = { share_units, "a number such as 2 or 0.5" },
+};
+
 const struct option_spec option_specs[] = {
-    { "timeout", "timeout", "TIME", OPTION_DURATION, AT(limits.timeout_us), "30s", "1us", "30d",
-      "wall clock, from when the program starts", NULL },
-    { "cpu_time", "cpu-time", "TIME", OPTION_DURATION, AT(limits.cpu_time_us), NULL, "1us", "30d",
-      "CPU time of all the guest's processes together", NULL },
-    { "cpus", "cpus", "N", OPTION_SHARE, AT(limits.cpus_milli), "1", "0.01", "1024",
-      "CPU share; fractions allowed", NULL },
-    { "memory", "memory", "SIZE", OPTION_SIZE, AT(limits.memory_bytes), "512m", "8m", "16t",
-      "all the guest's processes and scratch files together", NULL },
-    { "processes", "processes", "N", OPTION_COUNT, AT(limits.processes), "64", "1", "32768",
-      "processes and threads alive at once", NULL },
-    { "disk", "disk", "SIZE", OPTION_SIZE, AT(limits.disk_bytes), "128m", "4k", "1t",
-      "all writable space together", NULL },
-    { "output", "output", "SIZE", OPTION_SIZE, AT(limits.output_bytes), "8m", "1", "1g",
-      "stdout, stderr, value and outputs together", NULL },
-    { "tool_calls", "tool-calls", "N", OPTION_COUNT, AT(limits.tool_calls), "1000", "1", "1000000000",
-      "calls to host tools in one run or snippet", NULL },
-    { "tool_size", "tool-size", "SIZE", OPTION_SIZE, AT(limits.tool_size_bytes), "1m", "1", "1g",
-      "one tool call's arguments, or its answer, as JSON", NULL },
-    { "idle_timeout", "idle-timeout", "TIME", OPTION_DURATION, AT(limits.idle_timeout_us), "30m", "1ms", "365d",
-      "how long a session may go unused", NULL },
-    { "lifetime", "lifetime", "TIME", OPTION_DURATION, AT(limits.lifetime_us), "24h", "1ms", "365d",
-      "how long a session may live", NULL },
-    { "env", "env", "NAME=VALUE", OPTION_LIST, AT(env), NULL, NULL, NULL,
-      "a variable for the guest; nothing is inherited", variable_fault },
-    { "isolation", "isolation", "TIER", OPTION_TEXT, AT(isolation), "container", NULL, NULL,
-      "the boundary: container, gvisor, microvm or wasm", isolation_fault },
-    { "image", "image", "NAME", OPTION_TEXT, AT(image), NULL, NULL, NULL,
-      "packages from this image, on the interpreter it was built for", NULL },
-    { "python", "python", "PATH", OPTION_TEXT, AT(python), NULL, NULL, NULL,
-      "the interpreter; by default the one hutch was installed with", NULL },
-    { "site_packages", "site-packages", NULL, OPTION_SWITCH, AT(site_packages), NULL, NULL, NULL,
-      "also show that interpreter's installed packages, unpinned", NULL },
-    { "rootfs", "rootfs", "DIR", OPTION_TEXT, AT(rootfs), NULL, NULL, NULL,
-      "an unpacked root file system in place of the host's system folders", NULL },
-    { "preload", "preload", "MODULE", OPTION_LIST, AT(preload), NULL, NULL, NULL,
-      "a module imported once, before any run", module_fault },
-    { "warm", "no-warm", NULL, OPTION_SWITCH, AT(warm), "true", NULL, NULL,
-      "do not keep common modules imported ahead of the runs that want them", NULL },
-    { "mounts", "mount", "HOST:GUEST", OPTION_LIST, AT(mounts), NULL, NULL, NULL,
-      "show a host path in the guest, read-only", mount_fault },
-    { "allow_hosts", "allow-host", "HOST", OPTION_LIST, AT(allow_hosts), NULL, NULL, NULL,
-      "a host the guest may reach; with none there is no network", host_fault },
-    { "network_connections", "network-connections", "N", OPTION_COUNT, AT(network_connections), "128", "1", "4096",
-      "connections to allowed hosts that a guest has open at once", NULL },
-    { "network_bytes", "network-bytes", "SIZE", OPTION_SIZE, AT(network_bytes), "256m", "1", "16t",
-      "traffic with allowed hosts in one run or snippet, both ways together", NULL },
-    { "concurrency", "concurrency", "N", OPTION_COUNT, AT(concurrency), NULL, "1", "4096",
-      "runs at once, by default the usable cores; more wait their turn", NULL },
-    { "cgroup_parent", "cgroup-parent", "PATH", OPTION_TEXT, AT(cgroup_parent), NULL, NULL, NULL,
-      "a delegated cgroup to work beneath, or \"none\" to use no cgroup", NULL },
-    { "fresh", "fresh", NULL, OPTION_SWITCH, AT(fresh), NULL, NULL, NULL,
-      "start a new interpreter for each run", NULL },
-    { "require", "require", "LAYER", OPTION_LIST, AT(require), NULL, NULL, NULL,
-      "a layer that must be in force, such as cgroup or landlock", NULL },
-    { "emulate", "emulate", NULL, OPTION_SWITCH, AT(emulate), NULL, NULL, NULL,
-      "let microvm emulate where KVM does not work: slow, and no security boundary", NULL },
-    { "explain", "explain", NULL, OPTION_SWITCH, AT(explain), NULL, NULL, NULL,
-      "name the system calls that were refused; implies fresh", NULL },
+    {
+        .name = "timeout", .type = OPTION_DURATION,
+        .offset = offsetof(struct options, limits.timeout_us),
+        .flag = "timeout", .placeholder = "TIME",
+        .fallback = "30s", .default_amount = 30000000,
+        .floor = "1us", .min_amount = 1,
+        .ceiling = "30d", .max_amount = 2592000000000,
+        .help = "wall clock, from when the program starts",
+    },
+    {
+        .name = "cpu_time", .type = OPTION_DURATION,
+        .offset = offsetof(struct options, limits.cpu_time_us),
+        .flag = "cpu-time", .placeholder = "TIME",
+        .floor = "1us", .min_amount = 1,
+        .ceiling = "30d", .max_amount = 2592000000000,
+        .help = "CPU time of all the guest's processes together",
+    },
+    {
+        .name = "cpus", .type = OPTION_SHARE,
+        .offset = offsetof(struct options, limits.cpus_milli),
+        .flag = "cpus", .placeholder = "N",
+        .fallback = "1", .default_amount = 1000,
+        .floor = "0.01", .min_amount = 10,
+        .ceiling = "1024", .max_amount = 1024000,
+        .help = "CPU share; fractions allowed",
+    },
+    {
+        .name = "memory", .type = OPTION_SIZE,
+        .offset = offsetof(struct options, limits.memory_bytes),
+        .flag = "memory", .placeholder = "SIZE",
+        .fallback = "512m", .default_amount = 536870912,
+        .floor = "8m", .min_amount = 8388608,
+        .ceiling = "16t", .max_amount = 17592186044416,
+        .help = "all the guest's processes and scratch files together",
+    },
+    {
+        .name = "processes", .type = OPTION_COUNT,
+        .offset = offsetof(struct options, limits.processes),
+        .flag = "processes", .placeholder = "N",
+        .fallback = "64", .default_amount = 64,
+        .floor = "1", .min_amount = 1,
+        .ceiling = "32768", .max_amount = 32768,
+        .help = "processes and threads alive at once",
+    },
+    {
+        .name = "disk", .type = OPTION_SIZE,
+        .offset = offsetof(struct options, limits.disk_bytes),
+        .flag = "disk", .placeholder = "SIZE",
+        .fallback = "128m", .default_amount = 134217728,
+        .floor = "4k", .min_amount = 4096,
+        .ceiling = "1t", .max_amount = 1099511627776,
+        .help = "all writable space together",
+    },
+    {
+        .name = "output", .type = OPTION_SIZE,
+        .offset = offsetof(struct options, limits.output_bytes),
+        .flag = "output", .placeholder = "SIZE",
+        .fallback = "8m", .default_amount = 8388608,
+        .floor = "1", .min_amount = 1,
+        .ceiling = "1g", .max_amount = 1073741824,
+        .help = "stdout, stderr, value and outputs together",
+    },
+    {
+        .name = "tool_calls", .type = OPTION_COUNT,
+        .offset = offsetof(struct options, limits.tool_calls),
+        .flag = "tool-calls", .placeholder = "N",
+        .fallback = "1000", .default_amount = 1000,
+        .floor = "1", .min_amount = 1,
+        .ceiling = "1000000000", .max_amount = 1000000000,
+        .help = "calls to host tools in one run or snippet",
+    },
+    {
+        .name = "tool_size", .type = OPTION_SIZE,
+        .offset = offsetof(struct options, limits.tool_size_bytes),
+        .flag = "tool-size", .placeholder = "SIZE",
+        .fallback = "1m", .default_amount = 1048576,
+        .floor = "1", .min_amount = 1,
+        .ceiling = "1g", .max_amount = 1073741824,
+        .help = "one tool call's arguments, or its answer, as JSON",
+    },
+    {
+        .name = "idle_timeout", .type = OPTION_DURATION,
+        .offset = offsetof(struct options, limits.idle_timeout_us),
+        .flag = "idle-timeout", .placeholder = "TIME",
+        .fallback = "30m", .default_amount = 1800000000,
+        .floor = "1ms", .min_amount = 1000,
+        .ceiling = "365d", .max_amount = 31536000000000,
+        .help = "how long a session may go unused",
+    },
+    {
+        .name = "lifetime", .type = OPTION_DURATION,
+        .offset = offsetof(struct options, limits.lifetime_us),
+        .flag = "lifetime", .placeholder = "TIME",
+        .fallback = "24h", .default_amount = 86400000000,
+        .floor = "1ms", .min_amount = 1000,
+        .ceiling = "365d", .max_amount = 31536000000000,
+        .help = "how long a session may live",
+    },
+    {
+        .name = "env", .type = OPTION_LIST,
+        .offset = offsetof(struct options, env),
+        .flag = "env", .letter = 'e', .placeholder = "NAME=VALUE",
+        .syntax = SYNTAX_VARIABLE,
+        .help = "a variable for the guest; nothing is inherited",
+    },
+    {
+        .name = "isolation", .type = OPTION_TEXT,
+        .offset = offsetof(struct options, isolation),
+        .flag = "isolation", .placeholder = "TIER",
+        .fallback = "container",
+        .choices = (const char *const[]){ "container", "landlock", "auto", "gvisor", "microvm", "wasm", NULL },
+        .help = "the boundary: container, landlock, auto, gvisor, microvm or wasm",
+    },
+    {
+        .name = "image", .type = OPTION_TEXT,
+        .offset = offsetof(struct options, image),
+        .flag = "image", .placeholder = "NAME",
+        .help = "packages from this image, on the interpreter it was built for",
+    },
+    {
+        .name = "python", .type = OPTION_TEXT,
+        .offset = offsetof(struct options, python),
+        .flag = "python", .placeholder = "PATH",
+        .help = "the interpreter; by default the one hutch was installed with",
+    },
+    {
+        .name = "site_packages", .type = OPTION_SWITCH,
+        .offset = offsetof(struct options, site_packages),
+        .flag = "site-packages",
+        .help = "also show that interpreter's installed packages, unpinned",
+    },
+    {
+        .name = "install", .type = OPTION_SWITCH,
+        .offset = offsetof(struct options, install),
+        .flag = "install",
+        .help = "let a session ask for packages, which the host resolves, vets and locks",
+    },
+    {
+        .name = "rootfs", .type = OPTION_TEXT,
+        .offset = offsetof(struct options, rootfs),
+        .flag = "rootfs", .placeholder = "DIR",
+        .help = "an unpacked root file system in place of the host's system folders",
+    },
+    {
+        .name = "preload", .type = OPTION_LIST,
+        .offset = offsetof(struct options, preload),
+        .flag = "preload", .placeholder = "MODULE",
+        .syntax = SYNTAX_MODULE,
+        .help = "a module imported once, before any run",
+    },
+    {
+        .name = "warm", .type = OPTION_SWITCH,
+        .offset = offsetof(struct options, warm),
+        .flag = "no-warm",
+        .fallback = "true",
+        .help = "do not keep common modules imported ahead of the runs that want them",
+    },
+    {
+        .name = "mounts", .type = OPTION_LIST,
+        .offset = offsetof(struct options, mounts),
+        .flag = "mount", .placeholder = "HOST:GUEST",
+        .syntax = SYNTAX_MOUNT,
+        .help = "show a host path in the guest, read-only",
+    },
+    {
+        .name = "overlays", .type = OPTION_LIST,
+        .offset = offsetof(struct options, overlays),
+        .flag = "overlay", .placeholder = "HOST:GUEST",
+        .syntax = SYNTAX_MOUNT,
+        .help = "show a host folder copy-on-write: the guest may write, the host's copy is untouched",
+    },
+    {
+        .name = "workdir", .type = OPTION_TEXT,
+        .offset = offsetof(struct options, workdir),
+        .flag = "workdir", .placeholder = "DIR",
+        .fallback = "/workspace",
+        .syntax = SYNTAX_FOLDER,
+        .help = "the guest's folder where it starts, and where files go",
+    },
+    {
+        .name = "writable", .type = OPTION_LIST,
+        .offset = offsetof(struct options, writable),
+        .flag = "writable", .placeholder = "DIR",
+        .syntax = SYNTAX_FOLDER,
+        .help = "another private, writable folder in the guest, such as /mnt/data",
+    },
+    {
+        .name = "allow_hosts", .type = OPTION_LIST,
+        .offset = offsetof(struct options, allow_hosts),
+        .flag = "allow-host", .placeholder = "HOST",
+        .syntax = SYNTAX_HOST,
+        .help = "a host the guest may reach; with none there is no network",
+    },
+    {
+        .name = "network_connections", .type = OPTION_COUNT,
+        .offset = offsetof(struct options, network_connections),
+        .flag = "network-connections", .placeholder = "N",
+        .fallback = "128", .default_amount = 128,
+        .floor = "1", .min_amount = 1,
+        .ceiling = "4096", .max_amount = 4096,
+        .help = "connections to allowed hosts that a guest has open at once",
+    },
+    {
+        .name = "network_bytes", .type = OPTION_SIZE,
+        .offset = offsetof(struct options, network_bytes),
+        .flag = "network-bytes", .placeholder = "SIZE",
+        .fallback = "256m", .default_amount = 268435456,
+        .floor = "1", .min_amount = 1,
+        .ceiling = "16t", .max_amount = 17592186044416,
+        .help = "traffic with allowed hosts in one run or snippet, both ways together",
+    },
+    {
+        .name = "concurrency", .type = OPTION_COUNT,
+        .offset = offsetof(struct options, concurrency),
+        .flag = "concurrency", .placeholder = "N",
+        .floor = "1", .min_amount = 1,
+        .ceiling = "4096", .max_amount = 4096,
+        .help = "runs at once, by default the usable cores; more wait their turn",
+    },
+    {
+        .name = "total_memory", .type = OPTION_SIZE,
+        .offset = offsetof(struct options, total_memory_bytes),
+        .flag = "total-memory", .placeholder = "SIZE",
+        .floor = "8m", .min_amount = 8388608,
+        .ceiling = "1024t", .max_amount = 1125899906842624,
+        .help = "memory of all runs and sessions together, by default from the host's size",
+    },
+    {
+        .name = "total_processes", .type = OPTION_COUNT,
+        .offset = offsetof(struct options, total_processes),
+        .flag = "total-processes", .placeholder = "N",
+        .floor = "1", .min_amount = 1,
+        .ceiling = "4194304", .max_amount = 4194304,
+        .help = "processes of all runs and sessions together, by default from the host's size",
+    },
+    {
+        .name = "checkpoint_memory", .type = OPTION_SIZE,
+        .offset = offsetof(struct options, checkpoint_memory_bytes),
+        .flag = "checkpoint-memory", .placeholder = "SIZE",
+        .floor = "8m", .min_amount = 8388608,
+        .ceiling = "1024t", .max_amount = 1125899906842624,
+        .help = "memory of all checkpoints together, within the total",
+    },
+    {
+        .name = "cgroup_parent", .type = OPTION_TEXT,
+        .offset = offsetof(struct options, cgroup_parent),
+        .flag = "cgroup-parent", .placeholder = "PATH",
+        .help = "a delegated cgroup to work beneath, or \"none\" to use no cgroup",
+    },
+    {
+        .name = "move_caller", .type = OPTION_SWITCH,
+        .offset = offsetof(struct options, move_caller),
+        .flag = "no-move-caller",
+        .fallback = "true",
+        .help = "under cgroup v2, do not move the application into a child of its own cgroup",
+    },
+    {
+        .name = "fresh", .type = OPTION_SWITCH,
+        .offset = offsetof(struct options, fresh),
+        .flag = "fresh",
+        .help = "start a new interpreter for each run",
+    },
+    {
+        .name = "require", .type = OPTION_LIST,
+        .offset = offsetof(struct options, require),
+        .flag = "require", .placeholder = "LAYER",
+        .help = "a layer that must be in force, such as cgroup or landlock",
+    },
+    {
+        .name = "monitor", .type = OPTION_TEXT,
+        .offset = offsetof(struct options, monitor),
+        .flag = "monitor", .placeholder = "NAME",
+        .fallback = "qemu",
+        .choices = (const char *const[]){ "qemu", "firecracker", NULL },
+        .help = "what runs a microvm: qemu or firecracker",
+    },
+    {
+        .name = "emulate", .type = OPTION_SWITCH,
+        .offset = offsetof(struct options, emulate),
+        .flag = "emulate",
+        .help = "let microvm emulate where KVM does not work: slow, and no security boundary",
+    },
+    {
+        .name = "explain", .type = OPTION_SWITCH,
+        .offset = offsetof(struct options, explain),
+        .flag = "explain",
+        .help = "name the system calls that were refused; implies fresh",
+    },
     { NULL },
 };
-/* clang-format on */

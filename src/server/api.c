@@ -1,44 +1,56 @@
-/* Runs and calls. */
+/* Runs, calls and commands that have a sandbox of their own. */
 #include "server/api.h"
 
-#include "options/quantity.h"
 #include "server/reply.h"
-#include "wire/text.h"
+#include "untrusted/option_text.h"
+#include "untrusted/text.h"
 
 #include <inttypes.h>
 
-/* Every tenant has the same options, so the first one's description does for one that has yet to start. */
-static struct record ready_of(const struct tenant *tenant)
+/* Tenants share their options, so the first one's READY record also describes one that has not started. */
+static struct record ready_record(const struct tenant *tenant)
 {
-    return record_of(tenant->ready.size > 0 ? &tenant->ready : &tenant->server->tenants[0].ready);
+    const struct buffer *ready = &tenant->supervisors[0].ready;
+    return record_of(ready->size > 0 ? ready : &tenant->server->tenants[0].supervisors[0].ready);
 }
 
-struct draft api_draft(const struct call *call)
+struct message_builder api_new_builder(const struct call *call)
 {
-    return (struct draft){ .ceilings = &call->client->server->config->options.limits };
+    return (struct message_builder){ .ceilings = &call->client->server->config->options.limits };
 }
 
-void api_submit(const struct call *call, enum form form, struct order order)
+void api_submit(const struct call *call, enum body_kind kind, struct task_spec spec)
 {
-    AUTO_DRAFT struct draft draft = api_draft(call);
+    AUTO_BUILDER struct message_builder builder = api_new_builder(call);
     struct span object = { "{}", 2 };
     struct error err;
-    bool has_body = form != FORM_SESSION || call->body_size > 0;
+    bool has_body = kind != BODY_SESSION || call->body_size > 0;
     if ((has_body && decode_object(call->body, call->body_size, &object, &err) < 0) ||
-        draft_read(&draft, form, object, &err) < 0) {
+        builder_add_body(&builder, kind, object, &err) < 0) {
         reply_error(call->client, &err);
         return;
     }
-    order.message = &draft.record;
-    order.streams = draft.streams;
-    order.has_tools |= draft.has_tools;
-    task_submit(call->client, &order);
+    spec.message = &builder.record;
+    spec.streams = builder.streams;
+    spec.has_tools |= builder.has_tools;
+    submit_task(call->client, &spec);
+}
+
+/* Another tenant's session gets the same answer as one that does not exist. */
+struct session *api_find_session(const struct call *call)
+{
+    struct session *session = session_find(call->client->tenant, call->id);
+    if (!session)
+        reply_problem(
+            call->client, PROBLEM_SESSION_ENDED,
+            "there is no such session; it may have been closed, or met a limit such as idle_timeout");
+    return session;
 }
 
 void api_answer_result(struct connection *client, const struct task *task)
 {
     AUTO_BUFFER struct buffer json = { 0 };
-    result_write_json(&task->result, ready_of(task->tenant), &json);
+    result_write_json(&task->result, ready_record(task->tenant), &json);
     if (client->streaming)
         stream_end(client, "result", &json);
     else
@@ -47,12 +59,17 @@ void api_answer_result(struct connection *client, const struct task *task)
 
 void api_run(const struct call *call)
 {
-    api_submit(call, FORM_RUN, (struct order){ .type = MSG_RUN, .answer = api_answer_result });
+    api_submit(call, BODY_RUN, (struct task_spec){ .type = MSG_RUN, .answer = api_answer_result });
 }
 
 void api_call(const struct call *call)
 {
-    api_submit(call, FORM_CALL, (struct order){ .type = MSG_RUN, .answer = api_answer_result });
+    api_submit(call, BODY_CALL, (struct task_spec){ .type = MSG_RUN, .answer = api_answer_result });
+}
+
+void api_exec(const struct call *call)
+{
+    api_submit(call, BODY_EXEC, (struct task_spec){ .type = MSG_RUN, .answer = api_answer_result });
 }
 
 static struct task *find_run(const struct call *call)
@@ -147,7 +164,7 @@ void api_describe(const struct call *call)
 {
     static const char *const names[] = { "isolation", "python", "image", "image_digest", NULL };
     const struct server *server = call->client->server;
-    struct record ready = ready_of(call->client->tenant);
+    struct record ready = ready_record(call->client->tenant);
     AUTO_BUFFER struct buffer json = { 0 };
     buffer_add_text(&json, "{\"sandbox\":{");
     for (const char *const *name = names; *name; name++) {
@@ -158,6 +175,6 @@ void api_describe(const struct call *call)
     buffer_add_text(&json, "},");
     add_limits(&json, &server->config->options.limits);
     buffer_printf(&json, ",\"concurrency\":%zu,\"max_sessions\":%" PRIu64 ",\"max_body\":%" PRIu64 "}",
-                  server->slots, server->config->max_sessions, server->config->max_body_bytes);
+                  server->queue.slots, server->config->max_sessions, server->config->max_body_bytes);
     reply_json(call->client, 200, &json);
 }

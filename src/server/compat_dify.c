@@ -1,33 +1,32 @@
 /*
  * The routes of dify-sandbox, as Dify's Code node uses them. `enable_network` is ignored, since the
- * operator's
- * --allow-host decides; so is `preload`, as it is there by default.
+ * operator's --allow-host decides. `preload` is ignored too, as dify-sandbox does by default.
  */
 #include "server/api.h"
+#include "server/health.h"
 #include "server/reply.h"
-#include "wire/text.h"
-
-#include <event2/http.h>
+#include "untrusted/server_headers.h"
+#include "untrusted/text.h"
 
 #define LANGUAGE "python3"
 #define SUCCESS "{\"code\":0,\"message\":\"success\",\"data\":"
 
-/* Asked of a guest, so that the answer is what a program would find. */
+/* This runs in a guest, so that it lists what a program can import. */
 static const char dependencies_program[] =
     "from importlib.metadata import distributions\n"
     "def installed():\n"
     "    found = {d.metadata['Name']: d.version for d in distributions() if d.metadata['Name']}\n"
     "    return [{'name': name, 'version': found[name]} for name in sorted(found)]\n";
 
-/* Dify shows the message only if the status is 200, and knows 503 as "unavailable". */
+/* Dify shows the message only if the status is 200, and reports 503 as "unavailable". */
 int dify_write_problem(enum problem problem, const char *text, struct buffer *json)
 {
-    int status = problem_is_passing(problem) ? 503 : problem_status(problem);
+    int status = problem_is_temporary(problem) ? 503 : problem_status(problem);
     int code = problem == PROBLEM_BODY_TOO_LARGE ? 400 : status;
     buffer_printf(json, "{\"code\":%d,", -code);
     json_add_member(json, "message", text);
     buffer_add_text(json, ",\"data\":null}");
-    return code == 400 || code == 500 ? 200 : status;
+    return (code == 400 || code == 500) && problem != PROBLEM_MALFORMED ? 200 : status;
 }
 
 void dify_health(const struct call *call)
@@ -50,18 +49,19 @@ static int read_form(struct span form, struct buffer *json, struct span *object,
     return json->failed ? error_no_memory(err) : decode_object(json->data, json->size, object, err);
 }
 
-static int read_request(const struct call *call, struct draft *draft, struct error *err)
+static int read_request(const struct call *call, struct message_builder *builder, struct error *err)
 {
     AUTO_BUFFER struct buffer json = { 0 };
     struct span body = { call->body, call->body_size }, object;
-    /* curl calls any body a form unless it is told otherwise. */
-    bool is_form = request_has_type(call->client, "application/x-www-form-urlencoded") && !span_is(body, '{');
+    /* curl declares every body as a form by default, even JSON. */
+    bool is_form = headers_declare_type(&call->client->request, "application/x-www-form-urlencoded") &&
+                   !span_is(body, '{');
     int outcome =
         is_form ? read_form(body, &json, &object, err) : decode_object(call->body, body.size, &object, err);
     if (outcome < 0 || check_language(object, err) < 0)
         return -1;
-    record_add_text(&draft->record, "collect", "");
-    return draft_add_text(draft, "code", span_member(object, "code"), err);
+    record_add_text(&builder->record, "collect", "");
+    return builder_add_text(builder, "code", span_member(object, "code"), err);
 }
 
 static int exit_code(const struct outcome *outcome)
@@ -99,13 +99,13 @@ static void answer_run(struct connection *client, const struct task *task)
 
 void dify_run(const struct call *call)
 {
-    AUTO_DRAFT struct draft draft = api_draft(call);
+    AUTO_BUILDER struct message_builder builder = api_new_builder(call);
     struct error err;
-    if (read_request(call, &draft, &err) < 0)
+    if (read_request(call, &builder, &err) < 0)
         reply_error(call->client, &err);
     else
-        task_submit(call->client,
-                    &(struct order){ .type = MSG_RUN, .message = &draft.record, .answer = answer_run });
+        submit_task(call->client,
+                    &(struct task_spec){ .type = MSG_RUN, .message = &builder.record, .answer = answer_run });
 }
 
 static void answer_dependencies(struct connection *client, const struct task *task)
@@ -122,10 +122,10 @@ static void answer_dependencies(struct connection *client, const struct task *ta
 void dify_dependencies(const struct call *call)
 {
     AUTO_BUFFER struct buffer json = { 0 }, record = { 0 };
-    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(call->client->request));
+    const char *query = call->client->request.query;
     struct span object;
     struct error err;
-    if (read_form((struct span){ query, query ? strlen(query) : 0 }, &json, &object, &err) < 0 ||
+    if (read_form((struct span){ query, strlen(query) }, &json, &object, &err) < 0 ||
         check_language(object, &err) < 0) {
         reply_error(call->client, &err);
         return;
@@ -133,6 +133,6 @@ void dify_dependencies(const struct call *call)
     record_add_text(&record, "code", dependencies_program);
     record_add_text(&record, "function", "installed");
     record_add_text(&record, "arguments", "[[],{}]");
-    task_submit(call->client,
-                &(struct order){ .type = MSG_RUN, .message = &record, .answer = answer_dependencies });
+    submit_task(call->client,
+                &(struct task_spec){ .type = MSG_RUN, .message = &record, .answer = answer_dependencies });
 }

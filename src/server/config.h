@@ -7,13 +7,18 @@
 enum compat {
     COMPAT_SANDBOXFUSION = 1 << 0,
     COMPAT_DIFY = 1 << 1,
+    COMPAT_E2B = 1 << 2,
 };
 
 struct config {
-    struct options options; /* each tenant's Sandbox; its limits are also the ceilings */
-    struct keys keys;       /* none under --no-auth */
+    struct options options;  /* of each Sandbox. Its limits are the ceilings, and `concurrency` is not 0 */
+    struct keys keys;        /* none under --no-auth */
+    size_t supervisor_count; /* for each key: one with `options`, and any that --compat e2b adds */
     const char *listen;
+    const char *e2b_domain; /* or NULL */
     unsigned compat;
+    const struct extension *extension; /* or NULL */
+    struct strings templates;          /* more images, for --compat e2b */
     uint64_t queue;
     uint64_t max_connections;
     uint64_t max_sessions;
@@ -21,6 +26,3 @@ struct config {
     uint64_t client_timeout_us;
     uint64_t drain_timeout_us;
 };
-
-/* Serves until a signal has been received and the work in hand is done. */
-int server_run(const struct config *config, struct error *err);

@@ -2,14 +2,13 @@
 
 #include "base/clock.h"
 #include "server/log.h"
-#include "server/reply.h"
-#include "server/task.h"
+#include "server/submit.h"
 
 #define PROBE_EVERY_US (10 * US_PER_S)
 #define RETRY_EVERY_US US_PER_S
 #define STALE_AFTER_US (30 * US_PER_S)
 
-static int judge(const struct task *task, const struct error *fault, struct error *err)
+static int check_probe(const struct task *task, const struct error *fault, struct error *err)
 {
     const struct result *result = &task->result;
     if (fault)
@@ -26,12 +25,12 @@ static void on_probed(struct task *task, const struct error *fault)
 {
     struct server *server = task->tenant->server;
     struct error err;
-    bool passed = judge(task, fault, &err) == 0;
+    bool passed = check_probe(task, fault, &err) == 0;
     bool changed = passed != (server->health.passed_us > 0);
     server->health.probing = false;
     server->health.passed_us = passed ? clock_now_us() : 0;
     if (!server->serving)
-        server_checked(server, passed ? NULL : &err);
+        server->health.first_probe_ended(server, passed ? NULL : &err);
     else if (changed && !server->draining)
         log_event(passed ? LEVEL_INFO : LEVEL_ERROR, passed ? "healthy" : "unhealthy", "message",
                   passed ? NULL : err.text);
@@ -46,28 +45,17 @@ void health_tick(struct server *server)
         return;
     AUTO_BUFFER struct buffer record = { 0 };
     record_add_text(&record, "code", "print(6 * 7)");
-    /* The operator's limits may be tight, and a busy host is not a broken one. */
+    /* The operator's limits may be tight, and the probe should not fail just because the host is busy. */
     record_add_text(&record, "timeout", "20s");
     record_add_text(&record, "cpu_time", "20s");
     record_add_text(&record, "output", "64k");
     health->probed_us = now_us;
-    health->probing = task_probe(&server->tenants[0], &record, on_probed);
+    health->probing = submit_probe(&server->tenants[0], &record, on_probed);
 }
 
 bool health_is_good(const struct server *server)
 {
     uint64_t passed_us = server->health.passed_us;
-    return !server->draining && server->tenants[0].is_ready && passed_us > 0 &&
+    return !server->draining && server->tenants[0].supervisors[0].is_ready && passed_us > 0 &&
            clock_now_us() - passed_us < STALE_AFTER_US;
-}
-
-/* It needs no key, so the cause of a failure is only in the log. */
-void health_answer(struct connection *connection)
-{
-    const struct server *server = connection->server;
-    if (health_is_good(server))
-        reply_text(connection, 200, "{\"status\":\"ok\"}");
-    else
-        reply_text(connection, 503,
-                   server->draining ? "{\"status\":\"draining\"}" : "{\"status\":\"failing\"}");
 }

@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
-#include "server/decode.h"
+#include "untrusted/decode.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -86,7 +86,7 @@ int keys_load(struct keys *keys, const char *path, struct error *err)
     return 0;
 }
 
-static bool secret_equal(const char *secret, const char *guess, size_t size)
+bool keys_equal(const char *secret, const char *guess, size_t size)
 {
     size_t length = strlen(secret);
     volatile size_t difference = length ^ size;
@@ -99,7 +99,7 @@ int keys_find(const struct keys *keys, const char *guess, size_t size)
 {
     int found = -1;
     for (size_t i = 0; i < keys->secrets.count && size <= KEY_MAX_BYTES; i++)
-        if (secret_equal(keys->secrets.items[i], guess, size))
+        if (keys_equal(keys->secrets.items[i], guess, size))
             found = (int)i;
     return found;
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "base/strings.h"
+#include "launcher/main.h"
 
-#define KEYS_MAX 1024
+#define KEY_VARIABLE "HUTCH_API_KEY"
+#define KEYS_MAX LAUNCHER_TENANTS_MAX
 #define KEY_MAX_BYTES 256
 
 /* Zero-initialised, it is empty. */
@@ -16,6 +18,8 @@ int keys_add(struct keys *keys, const char *name, const char *secret, struct err
 /* Reads lines of `KEY` or `NAME KEY`; `#` starts a comment. Overwrites `text`, which ends with a NUL. */
 int keys_parse(struct keys *keys, char *text, size_t size, struct error *err);
 int keys_load(struct keys *keys, const char *path, struct error *err);
-/* The index of the key, or -1. The time it takes does not tell how near a guess was. */
+/* Compares in constant time. */
+bool keys_equal(const char *secret, const char *guess, size_t size);
+/* The index of the key, or -1. It compares in constant time. */
 int keys_find(const struct keys *keys, const char *guess, size_t size);
 void keys_free(struct keys *keys);

@@ -3,8 +3,6 @@
 #include "base/cleanup.h"
 #include "server/log.h"
 
-#include <event2/http.h>
-#include <event2/listener.h>
 #include <inttypes.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -13,14 +11,13 @@
 enum {
     BACKLOG = 4096,
     PORT_MAX = 65535,
-    SPARE_FDS = 64,
-    FDS_PER_TENANT = 2
+    SPARE_FDS = 64
 };
 
-/* Each connection must have its descriptor, or clients without a key could keep a Sandbox from starting. */
+/* With too low a limit, clients without a key could use up the descriptors that a Sandbox needs to start. */
 static int reserve_fds(const struct server *server, struct error *err)
 {
-    uint64_t needed = server->config->max_connections + FDS_PER_TENANT * server->tenant_count + SPARE_FDS;
+    uint64_t needed = server->config->max_connections + server->tenant_count + SPARE_FDS;
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= needed)
         return 0;
@@ -37,7 +34,7 @@ static bool is_port(const char *text)
     return text[0] != '\0' && text[strspn(text, "0123456789")] == '\0' && strtoul(text, NULL, 10) <= PORT_MAX;
 }
 
-/* With no host it is loopback: listening everywhere has to be spelled out. */
+/* The host defaults to loopback, so that the server never listens on every interface by accident. */
 static int resolve(const char *text, struct addrinfo **found, struct error *err)
 {
     const char *colon = strrchr(text, ':');
@@ -70,34 +67,38 @@ static int describe(struct server *server, int fd, struct error *err)
 }
 
 /* The socket stays readable, so without a pause this would spin. The server's next tick resumes it. */
-static void on_accept_failed(struct evconnlistener *listener, void *http)
+static void on_accept_failed(struct evconnlistener *listener, void *server)
 {
-    (void)http;
+    (void)server;
     log_event(LEVEL_WARNING, "accept_failed", "message", strerror(errno));
     evconnlistener_disable(listener);
 }
 
-int listen_start(struct server *server, struct error *err)
+int listen_start(struct server *server, evconnlistener_cb on_accepted, struct error *err)
 {
     const unsigned flags =
         LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE | LEV_OPT_DISABLED;
     struct addrinfo *found = NULL;
     if (reserve_fds(server, err) < 0 || resolve(server->config->listen, &found, err) < 0 || !found)
         return -1;
-    struct evconnlistener *listener = evconnlistener_new_bind(server->events, NULL, NULL, flags, BACKLOG,
-                                                              found->ai_addr, (int)found->ai_addrlen);
+    struct evconnlistener *listener = evconnlistener_new_bind(
+        server->events, on_accepted, server, flags, BACKLOG, found->ai_addr, (int)found->ai_addrlen);
     if (!listener)
         error_errno(err, ERROR_UNAVAILABLE, "cannot listen on %s", server->config->listen);
     freeaddrinfo(found);
     if (!listener)
         return -1;
-    if (!evhttp_bind_listener(server->http, listener)) {
-        evconnlistener_free(listener);
-        return error_no_memory(err);
-    }
     server->listener = listener;
     evconnlistener_set_error_cb(listener, on_accept_failed);
     /* Connections inherit it. Without it, each event of a stream would wait for the last one's ACK. */
     setsockopt(evconnlistener_get_fd(listener), IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     return describe(server, evconnlistener_get_fd(listener), err);
+}
+
+void listen_update(struct server *server)
+{
+    if (server->serving && server->connection_count < server->config->max_connections)
+        evconnlistener_enable(server->listener);
+    else
+        evconnlistener_disable(server->listener);
 }

@@ -3,8 +3,6 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "server/problem.h"
-#include "server/server.h"
-#include "server/trace.h"
 
 #include <unistd.h>
 
@@ -49,22 +47,21 @@ void log_event(enum level level, const char *event, const char *name, const char
     end(&line);
 }
 
-void trace_end(struct server *server, const struct trace *trace, int status)
+void log_request(const struct request_log *log, int status)
 {
     AUTO_BUFFER struct buffer line = { 0 };
-    metrics_count_response(&server->metrics, status);
     begin(&line, status >= 500 ? LEVEL_ERROR : LEVEL_INFO, "request");
-    add_text(&line, "tenant", trace->tenant);
-    add_text(&line, "method", trace->method);
-    add_text(&line, "route", trace->route);
+    add_text(&line, "tenant", log->tenant);
+    add_text(&line, "method", log->method);
+    add_text(&line, "route", log->route);
     buffer_printf(&line, ",\"status\":%d", status);
-    add_time(&line, "duration_ms", clock_now_us() - trace->started_us);
-    add_text(&line, "error", trace->problem);
-    add_text(&line, "result", trace->result);
-    if (trace->result) {
-        add_time(&line, "queue_ms", trace->queue_us);
-        add_time(&line, "wall_ms", trace->wall_us);
-        add_time(&line, "cpu_ms", trace->cpu_us);
+    add_time(&line, "duration_ms", clock_now_us() - log->started_us);
+    add_text(&line, "error", log->problem);
+    add_text(&line, "result", log->result);
+    if (log->result) {
+        add_time(&line, "queue_ms", log->queue_us);
+        add_time(&line, "wall_ms", log->wall_us);
+        add_time(&line, "cpu_ms", log->cpu_us);
     }
     end(&line);
 }

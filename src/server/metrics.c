@@ -1,8 +1,6 @@
 #include "server/metrics.h"
 
 #include "base/clock.h"
-#include "server/reply.h"
-#include "server/tenant.h"
 
 #include <inttypes.h>
 
@@ -15,11 +13,6 @@ static void observe(struct histogram *histogram, uint64_t span_us)
         histogram->within[i] += span_us <= bounds_ms[i] * US_PER_MS;
     histogram->count++;
     histogram->sum_us += span_us;
-}
-
-void metrics_count_response(struct metrics *metrics, int status)
-{
-    metrics->responses[status]++;
 }
 
 void metrics_count_result(struct metrics *metrics, const struct outcome *outcome, uint64_t queue_us)
@@ -61,7 +54,8 @@ static void add_counters(struct buffer *out, const struct metrics *metrics)
         if (metrics->responses[code] > 0)
             buffer_printf(out, "hutch_http_responses_total{code=\"%d\"} %" PRIu64 "\n", code,
                           metrics->responses[code]);
-    describe(out, "runs_total", "counter", "Runs, calls and snippets, by the status of their result.");
+    describe(out, "runs_total", "counter",
+             "Runs, calls, snippets and commands, by the status of their result.");
     for (enum status status = 0; status < STATUS_COUNT; status++)
         buffer_printf(out, "hutch_runs_total{status=\"%s\"} %" PRIu64 "\n", status_name(status),
                       metrics->results[status]);
@@ -73,30 +67,14 @@ static void add_counters(struct buffer *out, const struct metrics *metrics)
                (double)metrics->cpu_us / US_PER_S);
 }
 
-static void add_gauges(struct buffer *out, const struct server *server)
+void metrics_write(struct buffer *out, const struct metrics *metrics)
 {
-    size_t queued = 0, sessions = 0, sandboxes = 0;
-    for (size_t i = 0; i < server->tenant_count; i++) {
-        queued += server->tenants[i].queued_count;
-        sessions += server->tenants[i].session_count;
-        sandboxes += server->tenants[i].is_ready;
-    }
-    add_single(out, "healthy", "gauge", "1 if /healthz would answer 200.", health_is_good(server));
-    add_single(out, "concurrency", "gauge", "Runs allowed at once.", (double)server->slots);
-    add_single(out, "running", "gauge", "Runs in progress.", (double)server->slots_taken);
-    add_single(out, "queued", "gauge", "Requests that wait their turn.", (double)queued);
-    add_single(out, "sessions", "gauge", "Live sessions, and runs that have tools.", (double)sessions);
-    add_single(out, "sandboxes", "gauge", "Tenants whose Sandbox is up.", (double)sandboxes);
-    add_single(out, "connections", "gauge", "Open connections.", (double)server->connection_count);
+    add_counters(out, metrics);
+    add_histogram(out, "queue_seconds", "Time that a run waited for its turn.", &metrics->queue);
+    add_histogram(out, "run_seconds", "Wall time of a run.", &metrics->wall);
 }
 
-void metrics_answer(struct connection *connection)
+void metrics_write_gauge(struct buffer *out, const char *name, const char *help, size_t value)
 {
-    const struct server *server = connection->server;
-    AUTO_BUFFER struct buffer out = { 0 };
-    add_counters(&out, &server->metrics);
-    add_gauges(&out, server);
-    add_histogram(&out, "queue_seconds", "Time that a run waited for its turn.", &server->metrics.queue);
-    add_histogram(&out, "run_seconds", "Wall time of a run.", &server->metrics.wall);
-    reply_bytes(connection, 200, "text/plain; version=0.0.4; charset=utf-8", &out);
+    add_single(out, name, "gauge", help, (double)value);
 }

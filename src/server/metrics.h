@@ -1,12 +1,11 @@
-/* Counts for Prometheus. None is by tenant, since any tenant may read them. */
+/* Metrics for Prometheus. Any tenant may read them, so none is broken down by tenant. */
 #pragma once
 
-#include "wire/protocol.h"
+#include "base/buffer.h"
+#include "protocol/frames.h"
 
 #define HISTOGRAM_BOUNDS 13
 #define HTTP_STATUS_LIMIT 600
-
-struct connection;
 
 struct histogram {
     uint64_t within[HISTOGRAM_BOUNDS];
@@ -20,6 +19,6 @@ struct metrics {
     struct histogram queue, wall;
 };
 
-void metrics_count_response(struct metrics *metrics, int status);
 void metrics_count_result(struct metrics *metrics, const struct outcome *outcome, uint64_t queue_us);
-void metrics_answer(struct connection *connection);
+void metrics_write(struct buffer *out, const struct metrics *metrics);
+void metrics_write_gauge(struct buffer *out, const char *name, const char *help, size_t value);

@@ -1,4 +1,4 @@
-/* Why a request got no result, and how each API says so. */
+/* Why a request got no result, and the JSON that reports it. */
 #pragma once
 
 #include "base/buffer.h"
@@ -6,6 +6,7 @@
 #define RETRY_AFTER_SECONDS "1"
 
 enum problem {
+    PROBLEM_MALFORMED,
     PROBLEM_OPTION,
     PROBLEM_UNAUTHORIZED,
     PROBLEM_FORBIDDEN,
@@ -21,19 +22,29 @@ enum problem {
     PROBLEM_SANDBOX,
     PROBLEM_UNAVAILABLE,
     PROBLEM_DRAINING,
+    PROBLEM_FILE_EXISTS,
+    PROBLEM_NOT_PERMITTED,
+    PROBLEM_IS_A_FOLDER,
+    PROBLEM_NOT_A_FOLDER,
+    PROBLEM_NO_SUCH_PROCESS,
+    PROBLEM_CONNECTION_REFUSED,
+    PROBLEM_CHECKPOINT,
+    PROBLEM_NO_SUCH_CHECKPOINT,
+    PROBLEM_ONLY_FILES_LEFT,
+    PROBLEM_TIMED_OUT,
 };
 
 /* Writes the JSON body for a problem, and returns its HTTP status. */
 typedef int problem_writer(enum problem problem, const char *text, struct buffer *json);
 
-/* In the words of hutch's own API. */
+/* In the format of hutch's own API. */
 problem_writer problem_write;
 
 enum problem problem_of(const struct error *err);
 const char *problem_type(enum problem problem);
 int problem_status(enum problem problem);
 /* True if nothing ran, and the same request may succeed later. */
-bool problem_is_passing(enum problem problem);
+bool problem_is_temporary(enum problem problem);
 /* The header that goes with it, if there is one. */
 bool problem_header(enum problem problem, const char **name, const char **value);
 /* Adds the member "name": "text". */

@@ -1,49 +1,25 @@
 /*
- * `hutch serve`: one event loop between HTTP clients and one supervisor for each tenant.
+ * `hutch serve`: one event loop between HTTP clients and one supervisor for each tenant. Its parsers are
+ * server_*.c, decode.c and json_span.c in untrusted. Each of its files includes only those listed after it:
  *
- *   connection, head        what is read from a client, and for how long
- *   routes, browser         which handler gets a request, if any
- *   decode, fields          the body, into a message for a supervisor
- *   api, sessions, compat_* the handlers
- *   task, queue, tenant     the message's wait, its turn, and the supervisor that answers it
- *   reply, stream, problem  the answer
- *   health, metrics, log    what the operator sees
+ *   server                              starting, confining itself, draining and stopping
+ *   intake, routes                      whose request it is, whether to read it, and which handler gets it
+ *   operations, sessions, compat_*,     the handlers
+ *   api, monitoring
+ *   health                              a trial run every few seconds
+ *   extension                           how the folder e2b adds its routes
+ *   submit, tenant_link, task           a request's way through the queue to a supervisor, and back
+ *   reply, stream, response             writing the answer
+ *   connection, listen                  sockets and their deadlines
+ *   tenant, state                       what the files above share
+ *   launcher_link                       the link to src/launcher, the process that starts supervisors
+ *   metrics, log, problem, config, keys
  */
 #pragma once
 
 #include "server/config.h"
-#include "server/health.h"
-#include "server/metrics.h"
+#include "server/launcher_link.h"
 
-#include <sys/queue.h>
-
-#define URL_MAX_BYTES 96
-
-struct server {
-    const struct config *config;
-    struct event_base *events;
-    struct evhttp *http;
-    struct evconnlistener *listener;
-    char url[URL_MAX_BYTES];
-    bool on_loopback;
-
-    TAILQ_HEAD(, connection) connections;
-    size_t connection_count;
-    struct tenant *tenants;
-    size_t tenant_count;
-
-    struct event *queue_wake;
-    size_t slots, slots_taken; /* runs at once, for all tenants together */
-    uint64_t turns;
-
-    struct health health;
-    struct metrics metrics;
-    bool serving, draining;
-    uint64_t drain_until_us;
-    struct error *failure; /* server_run()'s */
-};
-
-/* The first probe has ended: start to serve, or give up with `err`. */
-void server_checked(struct server *server, const struct error *err);
-/* Accepts connections, or leaves them in the kernel's backlog, as there is room. */
-void server_update_listener(struct server *server);
+/* Confines this process for good, and serves until a signal has come and the requests in progress have ended.
+ */
+int server_run(const struct config *config, struct launcher_link *launcher, struct error *err);

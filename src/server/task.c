@@ -1,148 +1,79 @@
 #include "server/task.h"
 
-#include "server/queue.h"
+#include "base/clock.h"
+#include "server/grade.h"
 #include "server/reply.h"
 
+#include <event2/event.h>
 #include <stdlib.h>
 
-static bool runs_code(enum message type)
+enum {
+    SMALL_ANSWER_BYTES = 64 * 1024
+};
+
+static bool has_result(const struct task *task)
 {
-    return type == MSG_RUN || type == MSG_SNIPPET;
+    return (runs_code(task->type) && !(task->traits & OPERATION_ON_CHECKPOINT)) ||
+           (task->traits & OPERATION_HAS_RESULT);
 }
 
-static bool touches_files(enum message type)
+void session_free(struct tenant *tenant, struct session *session)
 {
-    return !runs_code(type) && type != MSG_SESSION;
+    if (session->task)
+        session->task->session = NULL;
+    TAILQ_REMOVE(&tenant->sessions, session, in_tenant);
+    tenant->session_count--;
+    free(session);
 }
 
-static struct buffer take(struct buffer *from)
+void session_close(struct tenant *tenant, struct session *session)
 {
-    struct buffer taken = from ? *from : (struct buffer){ 0 };
-    if (from)
-        *from = (struct buffer){ 0 };
-    return taken;
+    if (session->task && session->task->type != MSG_OPERATION) {
+        task_cancel(session->task);
+        return;
+    }
+    tenant_send(tenant, session->job, MSG_CANCEL, NULL);
+    session_free(tenant, session);
 }
 
-static struct task *task_new(struct tenant *tenant, enum message type, struct buffer *message)
+struct task *task_of_job(struct tenant *tenant, uint32_t job)
 {
-    struct task *task = message && message->failed ? NULL : calloc(1, sizeof *task);
-    if (!task)
-        return NULL;
-    *task = (struct task){ .tenant = tenant, .type = type, .created_us = clock_now_us() };
-    task->message = take(message);
+    struct task *task;
+    TAILQ_FOREACH (task, &tenant->sent, in_sent)
+        if (task->job == job || grade_has_job(task, job))
+            break;
     return task;
-}
-
-/* A run with tools gives up its slot while it waits for one, so it needs the bound that sessions have. */
-static bool takes_session_place(const struct order *order)
-{
-    return order->type == MSG_SESSION || (order->type == MSG_RUN && order->has_tools);
-}
-
-static const char *find_overload(const struct tenant *tenant, const struct order *order)
-{
-    if (takes_session_place(order) && tenant->session_count >= tenant->server->config->max_sessions)
-        return "this key has all the sessions that it may (the server's --max-sessions); close one";
-    if (touches_files(order->type) && tenant->reply_bytes > tenant_max_bytes(tenant))
-        return "this key's clients have left too many answers unread; try again shortly";
-    if (!touches_files(order->type) && !queue_has_room(tenant))
-        return "this key's share of the queue is full; try again shortly";
-    return NULL;
-}
-
-static bool admit(struct connection *client, const struct order *order)
-{
-    const char *overload = find_overload(client->tenant, order);
-    struct error err;
-    if (client->server->draining && !touches_files(order->type))
-        reply_problem(client, PROBLEM_DRAINING, "the server is shutting down");
-    else if (order->has_tools && runs_code(order->type) && !order->streams)
-        reply_problem(client, PROBLEM_OPTION, "tool calls come as events: set \"stream\" to true");
-    else if (order->session && order->session->task)
-        reply_problem(client, PROBLEM_CONFLICT, "the session is busy with another request");
-    else if (overload)
-        reply_problem(client, PROBLEM_OVERLOADED, overload);
-    else if (tenant_open(client->tenant, &err) < 0)
-        reply_error(client, &err);
-    else
-        return true;
-    return false;
-}
-
-static bool assign_job(struct task *task, const struct order *order)
-{
-    task->in_session = order->type != MSG_RUN;
-    if (!task->in_session) {
-        task->job = tenant_new_job(task->tenant);
-        task->counts_as_session = order->has_tools;
-        task->tenant->session_count += task->counts_as_session;
-        return true;
-    }
-    task->session = order->session ? order->session : session_new(task->tenant);
-    if (!task->session)
-        return false;
-    task->session->has_tools |= order->has_tools;
-    task->session->task = task;
-    task->job = task->session->job;
-    return true;
-}
-
-void task_submit(struct connection *client, const struct order *order)
-{
-    if (!admit(client, order))
-        return;
-    struct task *task = task_new(client->tenant, order->type, order->message);
-    if (!task || !assign_job(task, order)) {
-        if (task)
-            task_finish(task, NULL);
-        reply_problem(client, PROBLEM_SANDBOX, "out of memory");
-        return;
-    }
-    task->client = client;
-    task->answer = order->answer;
-    task->note = take(order->note);
-    task->needs_slot = !touches_files(order->type);
-    client->task = task;
-    queue_add(task);
-    if (order->streams) {
-        token_make(task->id);
-        stream_start(client, task->id);
-    }
-}
-
-bool task_probe(struct tenant *tenant, struct buffer *record,
-                void (*probed)(struct task *task, const struct error *fault))
-{
-    struct task *task = task_new(tenant, MSG_RUN, record);
-    struct error err;
-    if (!task)
-        return false;
-    task->probed = probed;
-    task->job = tenant_new_job(tenant);
-    if (tenant_open(tenant, &err) < 0) {
-        task_finish(task, &err);
-        return false;
-    }
-    queue_add(task);
-    return true;
 }
 
 struct task *task_find(struct tenant *tenant, const char *id)
 {
     struct task *task;
+    struct queue_entry *entry;
     if (id[0] == '\0')
         return NULL;
     TAILQ_FOREACH (task, &tenant->sent, in_sent)
         if (text_equal(task->id, id))
             return task;
-    TAILQ_FOREACH (task, &tenant->queued, in_queue)
+    TAILQ_FOREACH (entry, &tenant->queued.waiting, in_group) {
+        task = entry->owner;
         if (text_equal(task->id, id))
             return task;
+    }
     return NULL;
 }
 
-void task_send(struct task *task)
+/* No new run starts for a tenant whose clients leave too many answers unread. */
+bool task_may_start(void *context)
 {
+    const struct task *task = context;
+    const struct tenant *tenant = task->tenant;
+    return supervisor_of_job(tenant, task->job)->is_ready &&
+           (task->turn.priority != QUEUE_NEW || tenant->reply_bytes <= tenant_max_bytes(tenant));
+}
+
+void task_start(void *context)
+{
+    struct task *task = context;
     struct tenant *tenant = task->tenant;
     if (task->is_sent) {
         tenant_send(tenant, task->job, MSG_TOOL_REPLY, &task->tool_reply);
@@ -158,8 +89,9 @@ void task_send(struct task *task)
 void task_resume(struct task *task, struct buffer *tool_reply)
 {
     task->in_tool = false;
-    task->tool_reply = take(tool_reply);
-    queue_add(task);
+    task->tool_reply = *tool_reply;
+    *tool_reply = (struct buffer){ 0 };
+    queue_add(&task->tenant->queued, &task->turn, task, QUEUE_RESUMED);
 }
 
 void task_cancel(struct task *task)
@@ -169,10 +101,11 @@ void task_cancel(struct task *task)
         tenant_send(task->tenant, task->job, MSG_CANCEL, NULL);
     if (task->session)
         session_free(task->tenant, task->session);
+    task->session = NULL;
     if (task->is_sent) {
         task->in_tool = false;
-        if (task->is_queued)
-            queue_remove(task);
+        if (task->turn.is_waiting)
+            queue_remove(&task->turn);
         return;
     }
     task->result.outcome = (struct outcome){ .status = STATUS_CANCELLED,
@@ -181,30 +114,81 @@ void task_cancel(struct task *task)
                                              .signal = OUTCOME_NONE };
     task->queue_us = clock_now_us() - task->created_us;
     error_set(&err, ERROR_SESSION_ENDED, "the session has been closed");
-    task_finish(task, runs_code(task->type) ? NULL : &err);
+    task_finish(task, has_result(task) ? NULL : &err);
+}
+
+static void detach_client(struct task *task)
+{
+    if (task->client)
+        task->client->task = NULL;
+    task->client = NULL;
+}
+
+void task_withdraw(struct task *task)
+{
+    detach_client(task);
+    /* This kind of fault is counted in no metric, and does not end a snippet's session. */
+    task_finish(task, &(struct error){ .kind = ERROR_OPTION });
 }
 
 void task_abandon(struct task *task)
 {
-    task->client->task = NULL;
-    task->client = NULL;
-    /* A session outlives a request for its files, and a snippet that has not started. */
-    if (touches_files(task->type))
+    detach_client(task);
+    /* The session goes on if the request was for its files or a checkpoint, or its snippet had not started.
+     */
+    if ((task->type == MSG_OPERATION && !(task->traits & OPERATION_CONCURRENT)) || task->type == MSG_FORGET ||
+        (task->is_sent && (task->traits & OPERATION_ON_CHECKPOINT)))
         return;
     if (task->type == MSG_SNIPPET && !task->is_sent)
-        task_finish(task, &(struct error){ .kind = ERROR_OPTION });
+        task_withdraw(task);
     else
         task_cancel(task);
+}
+
+void task_charge_message(struct task *task)
+{
+    task->tenant->request_bytes += task->message.size - task->request_bytes;
+    task->request_bytes = task->message.size;
+}
+
+/* No slot bounds how many of these there are. False if the tenant's other answers leave no room for it. */
+static bool charge_answer(struct task *task, size_t bytes)
+{
+    struct tenant *tenant = task->tenant;
+    size_t own_bytes = task->answer_bytes + (task->client ? task->client->reply_charge : 0);
+    size_t other_bytes = tenant->concurrent_bytes + tenant->reply_bytes - own_bytes;
+    task->answer_bytes += bytes;
+    tenant->concurrent_bytes += bytes;
+    return task->answer_bytes <= SMALL_ANSWER_BYTES || other_bytes <= tenant_max_bytes(tenant);
+}
+
+/* What the supervisor still sends for it is ignored. */
+static void cut_short(struct task *task)
+{
+    struct error err;
+    tenant_send(task->tenant, task->job, MSG_CANCEL, NULL);
+    error_set(&err, ERROR_SANDBOX,
+              "this key's answers hold too much memory, so the request was ended; run fewer commands at "
+              "once, or lower their output");
+    task_finish(task, &err);
 }
 
 void task_take(struct task *task, const struct frame *frame)
 {
     struct error err;
+    if (task->is_grading && grade_take(task, frame))
+        return;
+    if ((task->traits & OPERATION_CONCURRENT) && !charge_answer(task, frame->header.size)) {
+        cut_short(task);
+        return;
+    }
     if (task->client && task->client->streaming)
         stream_relay(task->client, &task->carry, frame);
+    if (task->listener.frame)
+        task->listener.frame(task->listener.context, frame);
     if (frame->header.type == MSG_TOOL_CALL) {
         task->in_tool = true;
-        queue_remove(task);
+        queue_remove(&task->turn);
     }
     int taken = result_take(&task->result, frame, &err);
     if (taken != 0)
@@ -213,27 +197,42 @@ void task_take(struct task *task, const struct frame *frame)
 
 static bool ends_session(const struct task *task, const struct error *fault)
 {
+    if (task->type == MSG_OPERATION)
+        return false; /* the supervisor reports that on the session's own job */
     if (!fault)
-        return task->result.outcome.session_ended;
-    return task->type == MSG_SESSION || (fault->kind != ERROR_OPTION && fault->kind != ERROR_NO_SUCH_FILE);
+        return task->result.outcome.session_ended && !task->result.outcome.keeps_files;
+    return task->type == MSG_SESSION || !error_spares_session(fault->kind);
 }
 
-static void count(const struct task *task, const struct error *fault)
+static void note_ended(const struct task *task, const struct error *fault)
+{
+    bool has_ended = fault ? fault->kind == ERROR_ONLY_FILES_LEFT : task->result.outcome.session_ended;
+    bool is_rolled_back = !fault && (task->traits & OPERATION_ON_CHECKPOINT);
+    struct session *session =
+        has_ended || is_rolled_back ? session_of_job(task->tenant, task->session_job) : NULL;
+    if (session)
+        session->has_ended = has_ended;
+}
+
+void task_log_result(const struct task *task, struct request_log *log)
+{
+    log->result = status_name(task->result.outcome.status);
+    log->queue_us = task->queue_us;
+    log->wall_us = task->result.outcome.wall_us;
+    log->cpu_us = task->result.outcome.cpu_us;
+}
+
+static void record_outcome(const struct task *task, const struct error *fault)
 {
     struct metrics *metrics = &task->tenant->server->metrics;
     const struct outcome *outcome = &task->result.outcome;
     if (fault)
         metrics->faults += fault->kind == ERROR_SANDBOX || fault->kind == ERROR_UNAVAILABLE;
-    if (fault || !runs_code(task->type))
+    if (fault || !has_result(task))
         return;
     metrics_count_result(metrics, outcome, task->queue_us);
-    if (task->client) {
-        struct trace *trace = &task->client->trace;
-        trace->result = status_name(outcome->status);
-        trace->queue_us = task->queue_us;
-        trace->wall_us = outcome->wall_us;
-        trace->cpu_us = outcome->cpu_us;
-    }
+    if (task->client)
+        task_log_result(task, &task->client->log);
 }
 
 static void answer(struct task *task, const struct error *fault)
@@ -244,18 +243,31 @@ static void answer(struct task *task, const struct error *fault)
         stream_flush(client, &task->carry);
     if (fault)
         reply_error(client, fault);
+    else if (task->type == MSG_OPERATION && !has_result(task) && task->result.outcome.status != STATUS_OK)
+        reply_problem(client, PROBLEM_SESSION_ENDED, "the session ended before the request was carried out");
     else
         task->answer(client, task);
 }
 
-static void task_free(struct task *task)
+/* Gives back its place and its share of the caps. */
+static void task_release(struct task *task)
 {
-    queue_remove(task);
+    grade_free(task);
+    queue_remove(&task->turn);
+    if (task->wait_timer)
+        event_free(task->wait_timer);
     if (task->is_sent)
         TAILQ_REMOVE(&task->tenant->sent, task, in_sent);
     task->tenant->session_count -= task->counts_as_session;
+    task->tenant->concurrent_count -= (task->traits & OPERATION_CONCURRENT) != 0;
+    task->tenant->concurrent_bytes -= task->answer_bytes;
+    task->tenant->request_bytes -= task->request_bytes;
+}
+
+static void task_free(struct task *task)
+{
     buffer_free(&task->message);
-    buffer_free(&task->note);
+    buffer_free(&task->answer_data);
     buffer_free(&task->tool_reply);
     buffer_free(&task->carry.out);
     buffer_free(&task->carry.err);
@@ -263,21 +275,33 @@ static void task_free(struct task *task)
     free(task);
 }
 
+void task_forget_checkpoint(const struct task *task)
+{
+    tenant_forget_checkpoint(task->tenant, task->job >> JOB_SUPERVISOR_SHIFT, task->checkpoint);
+}
+
 void task_finish(struct task *task, const struct error *fault)
 {
     if (task->probed)
         task->probed(task, fault);
     else
-        count(task, fault);
+        record_outcome(task, fault);
+    note_ended(task, fault);
+    if (task->checkpoint[0] && (task->type == MSG_SESSION || !(task->client || task->listener.ended)))
+        task_forget_checkpoint(task);
     if (task->client)
         answer(task, fault);
     if (task->session) {
         task->session->task = NULL;
         if (ends_session(task, fault)) {
-            /* The supervisor may have kept it, and no client could reach it again. */
-            tenant_send(task->tenant, task->job, MSG_CANCEL, NULL);
+            /* The supervisor may still have the session, which no client can reach any more. */
+            tenant_send(task->tenant, task->session->job, MSG_CANCEL, NULL);
             session_free(task->tenant, task->session);
+            task->session = NULL;
         }
     }
+    task_release(task);
+    if (task->listener.ended)
+        task->listener.ended(task->listener.context, task, fault);
     task_free(task);
 }

@@ -35,6 +35,8 @@ try:
     refusal = repr(list(hutch.ray.map([{"code": ""}], actors=1, image_digest="sha256:other")))
 except hutch.UnavailableError as error:
     refusal = str(error)
-print(json.dumps({"seen": seen, "killed_at": killed_at, "refusal": refusal}), flush=True)
+graded = [{"code": f"def f(): return {{{n}}}", "tests": "assert f() == {1}", "n": n} for n in (1, 2)]
+grades = [[each.passed, each.extra] for each in hutch.ray.map(graded, actors=1)]
+print(json.dumps({"seen": seen, "killed_at": killed_at, "refusal": refusal, "grades": grades}), flush=True)
 ray.shutdown()
 cluster.shutdown()

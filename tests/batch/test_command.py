@@ -87,3 +87,40 @@ def test_results_of_format_1_open_and_resume(tmp_path):
     first, second, third = map(hutch.Result.from_dict, results(out.read_text()))
     assert (first.files, second.passed, third.stdout) == ({"a": b"hi"}, True, "3\n")
     assert out.read_text().startswith(before)
+
+
+ARRAY = [{"id": 1, "code": "print('],{\"')"}, {"id": 2, "code": f"print(len({'x' * 70_000!r}))"}]
+
+
+@pytest.mark.parametrize(
+    ("data", "lines"),
+    [
+        (json.dumps(ARRAY).encode(), [1, 1]),
+        (gzip.compress(f"\n{json.dumps(ARRAY, indent=1)}\n".replace("\n", "\r\n").encode("utf-16")), [3, 7]),
+    ],
+    ids=["one-line", "indented-gzip-utf-16"],
+)
+def test_a_file_may_be_an_array(tmp_path, data, lines):
+    (tasks := tmp_path / "tasks").write_bytes(data)
+    out = tmp_path / "out"
+    assert cli("batch", tasks, "-o", out).returncode == 0
+    found = results(out.read_text())
+    assert ([each["stdout"] for each in found], [each["line"] for each in found]) == (
+        ['],{"\n', "70000\n"],
+        lines,
+    )
+    assert "2 were done before" in cli("batch", tasks, "-o", out, "--resume").stderr
+
+
+def test_a_damaged_array_keeps_the_tasks_that_are_whole():
+    done = cli("batch", "-", input='[{"code": ""}, {"code": oops}, 7, {"code": ""}, {"code": "pri')
+    assert [each["status"] for each in results(done.stdout)] == ["ok", "invalid", "invalid", "ok"]
+    assert (done.returncode, "the array has no end" in done.stderr) == (125, True)
+
+
+@pytest.mark.parametrize("key", ["id", "task_id"])
+def test_the_summary_has_pass_at_k_where_ids_repeat(key):
+    samples = [("a", "x = 1"), ("a", "x = 0"), ("b", "x = 0"), ("b", 5)]
+    tasks = [json.dumps({key: name, "code": code, "tests": "assert x"}) for name, code in samples]
+    assert "pass@1 25.0%, pass@2 50.0% over 2 ids" in cli("batch", "-", input="\n".join(tasks)).stderr
+    assert "pass@" not in cli("batch", "-", input="\n".join(tasks[1:3])).stderr

@@ -53,20 +53,23 @@ def test_cases_are_graded_and_the_first_failure_is_shown(box, stop, grades):
 
 
 def test_each_case_has_its_own_cell(box):
-    code = "import os\ndef f():\n    seen = os.path.exists('/tmp/x'); open('/tmp/x', 'w'); return seen"
+    code = """
+import os, tempfile
+def f():
+    seen = os.path.exists(path := tempfile.gettempdir() + "/x"); open(path, "w"); return seen
+"""
     (result,) = box.map([{"code": code, "function": "f", "cases": [{"expected_value": False}] * 2}])
     assert result.passed
 
 
 def test_expected_answers_never_enter_the_sandbox(box):
     search = """
-import re
+import ctypes, re
+pattern, found = re.compile(rb"decoy-[a-z]+-7"), set()
 maps = [line.split() for line in open("/proc/self/maps")]
-with open("/proc/self/mem", "rb", 0) as memory:
-    found = set()
-    for span in [m[0] for m in maps if m[1].startswith("rw")]:
-        start, end = (int(n, 16) for n in span.split("-"))
-        memory.seek(start); found.update(re.findall(rb"decoy-[a-z]+-7", memory.read(end - start)))
+for span in [m[0] for m in maps if m[1].startswith("rw")]:
+    start, end = (int(n, 16) for n in span.split("-"))
+    found.update(pattern.findall((ctypes.c_char * (end - start)).from_address(start)))
 print(sorted(found))
 """
     case = {"args": ["decoy-input-7"], "expected_stdout": "decoy-answer-7"}

@@ -33,3 +33,4 @@ def test_every_task_has_one_result_though_a_node_is_killed():
     assert report["seen"] == [[f"{n}\n", "error" if n % 50 == 7 else "ok"] for n in range(400)]
     assert 40 <= report["killed_at"] < 390
     assert "not sha256:other" in report["refusal"]
+    assert report["grades"] == [[True, {"n": 1}], [False, {"n": 2}]]

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+from contextlib import AbstractAsyncContextManager
 
 import hutch
 
@@ -36,7 +37,11 @@ class Loop:
             return await value if inspect.isawaitable(value) else value
 
         value = asyncio.run_coroutine_threadsafe(call(), self.loop).result(PATIENCE_S)
-        return Driven(self, value) if isinstance(value, hutch.AsyncSandbox | hutch.AsyncSession) else value
+        return [*map(self.drive, value)] if isinstance(value, list) else self.drive(value)
+
+    def drive(self, value):
+        is_async = isinstance(value, AbstractAsyncContextManager | hutch.AsyncProcess)
+        return Driven(self, value) if is_async else value
 
 
 class Driven:
@@ -48,7 +53,8 @@ class Driven:
         return (lambda *a, **k: self.loop.call(found, *a, **k)) if callable(found) else found
 
     def __enter__(self):
-        return self
+        is_entered = isinstance(self.target, hutch.AsyncSandbox | hutch.AsyncSession)  # by being awaited
+        return self if is_entered else self.loop.call(self.target.__aenter__)
 
     def __exit__(self, *exception):
         self.loop.call(self.target.__aexit__, *exception)

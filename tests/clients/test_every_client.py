@@ -6,6 +6,7 @@ import dataclasses
 import math
 import os
 import signal
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,8 +14,8 @@ import pytest
 
 import hutch
 from clients.driving import PATIENCE_S, undriven
-from server.serving import SLEEPER
-from support import wait_until
+from server.serving import MEMORY_HOG, SLEEPER
+from support import host, wait_until
 from support.processes import is_alive
 
 
@@ -37,7 +38,10 @@ def test_a_result_is_the_same(client, box):
     )
     options = {"stdin": b"\xff", "files": {"./d/in": b"\0"}, "args": ["é"], "env": {"V": "a=b"}}
     expected, found = (each.run(code, collect=["out"], timeout="1m", **options) for each in (box, client))
-    assert dataclasses.replace(found, usage=expected.usage) == expected
+    expected_text, found_text = (repr(dataclasses.replace(each, usage=None)) for each in (expected, found))
+    assert host.with_usual_paths(found_text) == host.with_usual_paths(expected_text)
+    varying = ["usage"] if host.has_namespaces() else ["usage", "stderr_bytes", "error"]
+    assert dataclasses.replace(found, **{name: getattr(expected, name) for name in varying}) == expected
     assert (found.stdout_bytes, found.files, client.info) == (b"\xff\0", {"out": "a=bé".encode()}, box.info)
 
 
@@ -142,7 +146,7 @@ def test_a_refused_request_leaves_the_session_usable(client):
     with client.session() as session:
         with pytest.raises(FileNotFoundError):
             session.read_file("absent")
-        for path in ("..", "../a", "/etc/passwd", ""):
+        for path in (".", "a\0", ""):
             with pytest.raises(hutch.OptionError):
                 session.write_file(path, "")
         with pytest.raises(hutch.OptionError, match="soon"):
@@ -210,3 +214,139 @@ def test_a_request_that_reached_a_dead_supervisor_is_sent_again(open_local):
         os.kill(supervisor, signal.SIGKILL)
         wait_until(lambda pid=supervisor: not is_alive(pid))
         assert (run("print(1)").stdout, client._supervisor.pid != supervisor) == ("1\n", True)
+
+
+def test_a_verdict_has_the_size_of_its_limit(client):
+    assert client.run("print('x' * 5000)", output="1k").limit_values == {"output": "1k"}
+
+
+def test_a_command_runs_in_a_sandbox_of_its_own(client):
+    options = {"files": {"d/in": b"\xff"}, "stdin": b"\0", "env": {"V": "é"}, "cwd": "d"}
+    result = client.exec("cat in - > ../out; echo $V >&2; exit 3", **options)
+    assert (result.exit_code, result.stderr, result.files) == (3, "é\n", {"out": b"\xff\0"})
+    assert client.exec(["printf", "%s|", "a b", ""]).stdout == "a b||"
+    with pytest.raises(hutch.OptionError, match="one command"):
+        client.exec([])
+
+
+def test_commands_share_a_session_s_files_and_have_their_own_limits(client):
+    seen = []
+    with client.session() as session:
+        session.run("kept = open('a', 'w').write('1')")
+        result = session.exec(["cat", "a", "-"], stdin=b"\xff", on_output=lambda _, text: seen.append(text))
+        assert (result.stdout_bytes, "".join(seen)) == (b"1\xff", "1\ufffd")
+        stopped = session.exec("sleep 100", timeout=0.05)
+        assert (stopped.status, stopped.session_ended) == ("timeout", False)
+        with pytest.raises(FileNotFoundError):
+            session.exec("true", cwd="absent")
+        assert session.run("kept").value == 1
+
+
+def test_commands_run_together_and_beside_a_snippet(client):
+    with client.session() as session, ThreadPoolExecutor(3) as pool:
+        session.exec("mkfifo a b c")
+        with sleeping(session):
+            readers = [pool.submit(session.exec, ["cat", name]) for name in "abc"]
+            assert session.exec("for n in c b a; do echo $n > $n; done").ok
+            assert [reader.result(PATIENCE_S).stdout for reader in readers] == ["a\n", "b\n", "c\n"]
+            session.interrupt()
+
+
+def test_a_handler_that_raises_ends_only_its_command(client):
+    def fail(stream, text):
+        raise BrokenPipeError
+
+    with client.session() as session:
+        with pytest.raises(BrokenPipeError):
+            session.exec("echo $$ > pid; echo started; exec sleep 100", on_output=fail)
+        wait_until(lambda: not session.exec("kill -0 $(cat pid)").ok)
+        assert session.exec("test -s pid").ok
+
+
+def test_a_background_process_is_written_to_read_and_killed(client):
+    with client.session() as session:
+        cat, sleeper = session.start(["cat"]), session.start("sleep 100")
+        assert [each.pid for each in session.processes()] == [cat.pid, sleeper.pid]
+        cat.write(b"\xff\0")
+        assert (cat.read_bytes(PATIENCE_S), cat.read(), cat.poll()) == ((b"\xff\0", b""), "", None)
+        cat.close_stdin()
+        with pytest.raises(TimeoutError):
+            sleeper.wait(0.01)
+        sleeper.kill()
+        assert (cat.wait(PATIENCE_S), sleeper.wait(), session.processes()) == (0, -9, [])
+
+
+ECHO = """
+import socket
+with socket.create_server(("127.0.0.1", 0)) as listener:
+    print(listener.getsockname()[1], end="", flush=True)
+    with listener.accept()[0] as peer:
+        peer.sendall(peer.makefile("rb").read()[::-1])
+"""
+
+
+@pytest.mark.needs_namespaces
+def test_a_forwarded_port_carries_bytes_both_ways(client):
+    data = os.urandom(600_000)
+    with client.session() as session:
+        port = int(session.start(["python", "-c", ECHO]).read(PATIENCE_S))
+        with session.forward(port) as address, socket.create_connection(address, PATIENCE_S) as peer:
+            peer.sendall(data)
+            peer.shutdown(socket.SHUT_WR)
+            with peer.makefile("rb") as answer:
+                assert answer.read() == data[::-1]
+
+
+def test_each_file_operation(client):
+    with client.session() as session:
+        top = session.run("import tempfile; tempfile.mkdtemp()").value
+        name = "é &?#%+.bin"
+        session.make_dir(f"{top}/a b+&/c")
+        session.write_file(f"{top}/{name}", b"\xff\0")
+        session.write_file(f"{top}/{name}", b"abc", append=True)
+        assert session.read_file(f"{top}/{name}", offset=1, size=2) == b"\0a"
+        session.rename(f"{top}/{name}", moved := f"{top}/a b+&/{name}")
+        assert (session.stat(moved).size, session.list_files(top)) == (5, [f"a b+&/{name}"])
+        found = [(each.name, each.kind) for each in session.list_dir(f"{top}/a b+&")]
+        assert found == [("c", "folder"), (name, "file")]
+        session.exec(["ln", "-s", "a b+&/c", f"{top}/link"], keep_running=True)
+        assert session.real_path(f"{top}/link/../absent") == f"{top}/a b+&/absent"
+        assert session.real_path() == session.exec("pwd -P").stdout.strip()
+        session.remove(f"{top}/link")
+        session.remove(moved)
+        session.remove(f"{top}/a b+&", recursive=True)
+        assert session.list_dir(top) == []
+
+
+def test_file_errors_are_the_usual_ones(client):
+    with client.session(files={"d/f": "1"}) as session:
+        session.exec("chmod 0 d/f")
+        for error, method, path in [
+            (FileNotFoundError, session.stat, "absent"),
+            (FileExistsError, session.make_dir, "d/f"),
+            (IsADirectoryError, session.read_file, "d"),
+            (NotADirectoryError, session.list_dir, "d/f"),
+            (NotADirectoryError, lambda path: session.write_file(path, ""), "d/f/inside"),
+            (PermissionError, lambda path: session.write_file(path, "", append=True), "d/f"),
+        ]:
+            with pytest.raises(error) as raised:
+                method(path)
+            assert isinstance(raised.value, hutch.OptionError)
+        assert session.stat("d/f").mode == 0
+
+
+def test_a_large_file_goes_up_and_down_in_parts(client, tmp_path):
+    (tmp_path / "up").write_bytes(data := os.urandom(5 << 20))
+    with client.session() as session:
+        session.upload(tmp_path / "up", "big")
+        session.download("big", tmp_path / "down")
+    assert (tmp_path / "down").read_bytes() == data
+
+
+def test_files_outlast_a_limit_until_the_session_is_closed(client):
+    with client.session(files={"a": "1"}, memory="64m") as session:
+        assert session.run(MEMORY_HOG).session_ended
+        for use in (lambda: session.run("1"), lambda: session.exec("true")):
+            with pytest.raises(hutch.SessionEndedError, match="can still be read"):
+                use()
+        assert (session.list_files(), session.read_file("a")) == (["a"], b"1")

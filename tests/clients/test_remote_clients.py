@@ -87,6 +87,13 @@ def test_the_server_s_refusals_are_option_errors(connect, tmp_path):
             connect(server.url, "wrong")
 
 
+def test_an_upload_s_parts_fit_the_server_s_cap(connect, tmp_path):
+    (tmp_path / "up").write_bytes(b"x" * 300_000)
+    with Server(tmp_path, "--max-body=64k") as server, connect(server.url, ALICE).session() as session:
+        session.upload(tmp_path / "up", "a")
+        assert session.stat("a").size == 300_000
+
+
 @pytest.mark.parametrize("function", ["connect", "connect_async"])
 @pytest.mark.parametrize(
     ("wrong", "cause"),
@@ -186,3 +193,15 @@ def test_connect_async_waits_for_its_first_use():
 
     with stand_in(b"") as (port, seen):
         asyncio.run(main(port, seen))
+
+
+@pytest.mark.parametrize("refused", [False, True])
+def test_keepalive_is_on_even_if_the_system_refuses_its_idle_time(connect, server, monkeypatch, refused):
+    idle = socket.TCP_KEEPIDLE
+    if refused:
+        monkeypatch.setattr(socket, "TCP_KEEPIDLE", 9999)
+    remote = connect(server.url, ALICE)
+    assert remote.run("print(1)").stdout == "1\n"
+    [connection] = remote._supervisor._client._idle
+    assert connection._socket.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+    assert (connection._socket.getsockopt(socket.IPPROTO_TCP, idle) == 60) != refused

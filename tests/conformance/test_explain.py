@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 import hutch
 from support import cli
+
+pytestmark = pytest.mark.needs_namespaces  # landlock isolation refuses `explain`
 
 # Each would do nothing if it were allowed.
 REFUSED = """

@@ -6,6 +6,8 @@ import textwrap
 import threading
 from contextlib import contextmanager
 
+from support import wait_until
+
 REACHED, REFUSED = "reached", "refused"
 
 # Any exception but these is reported by name, so that a mistake in a probe cannot pass for a refusal.
@@ -24,12 +26,13 @@ else:
 
 
 def program(code, **names):
-    """`code`, with `names` defined."""
+    """`code`, with `names` defined, and `tmp` as its folder for temporary files."""
     return "import os, sys, time\n" + _assignments(names) + "\n" + textwrap.dedent(code)
 
 
 def _assignments(names):
-    return "\n".join(f"{name} = {value!r}" for name, value in names.items())
+    lines = [f"{name} = {value!r}" for name, value in names.items()]
+    return "\n".join(["tmp = os.environ.get('TMPDIR', '/tmp')", *lines])
 
 
 def attempt(probe, **names):
@@ -56,13 +59,21 @@ def outside(code, **keywords):
 
 @contextmanager
 def running(box, code, tier, **options):
-    """Runs `code`, and keeps its guest alive for the block. Yields the job, once `code` is through."""
-    settled = threading.Event()
+    """Runs `code`, and keeps its guest alive for the block. Fails if `code` does."""
+    holding, printed = threading.Event(), []
+
+    def on_output(_, text):
+        printed.append(text)
+        if "holding\n" in "".join(printed):
+            holding.set()
+
     hold = f"\nprint('holding', flush=True)\nimport time\ntime.sleep({60 * tier.patience})\n"
-    job = box.submit(code + hold, timeout=120 * tier.patience, on_output=lambda *_: settled.set(), **options)
+    job = box.submit(code + hold, timeout=120 * tier.patience, on_output=on_output, **options)
     try:
-        assert settled.wait(60 * tier.patience), job.result(0)
-        yield job
+        wait_until(lambda: holding.is_set() or job.done(), 60 * tier.patience)
+        assert holding.is_set(), job.result()
+        yield
+        assert not job.done(), job.result()
     finally:
         job.cancel()
         job.result()

@@ -52,7 +52,7 @@ MEMORY_BEHIND_A_DEAD_THREAD = """
     ctypes.CDLL(None).syscall({"x86_64": 60, "aarch64": 93}[os.uname().machine], 0)
 """
 MEMORY_IN_FILES = """
-    with open("/tmp/a", "wb") as file:
+    with open(f"{tmp}/a", "wb") as file:
         for _ in range(amount):
             file.write(bytes(1 << 20))
     time.sleep(hold)
@@ -70,7 +70,7 @@ THREADS = """
 """
 FILES = """
     for n in range(amount):
-        with open(f"/tmp/{n}" if n % 2 else str(n), "wb") as file:
+        with open(f"{tmp}/{n}" if n % 2 else str(n), "wb") as file:
             file.write(bytes(1 << 20))
 """
 CLOCK, CPU, MEMORY, OUTPUT = {"timeout": 0.2}, {"cpu_time": 0.2}, {"memory": "64m"}, {"output": "64k"}
@@ -90,7 +90,7 @@ HOGS = {
     "threads": Hog(THREADS, {"processes": 8}, 4, 24, "error"),
     "disk": Hog(FILES, {"disk": "4m"}, 3, 6, "error"),
     "inodes": Hog(
-        "for n in range(amount): open(f'/tmp/{n}', 'w').close()", {"disk": "1m"}, 100, 2000, "error"
+        "for n in range(amount): open(f'{tmp}/{n}', 'w').close()", {"disk": "1m"}, 100, 2000, "error"
     ),
     "stdout": Hog("for _ in range(amount): print('x' * 1023)", OUTPUT, 60, 20000, "output_limit"),
     "stderr": Hog("for _ in range(amount): os.write(2, bytes(1024))", OUTPUT, 60, 20000, "output_limit"),
@@ -109,11 +109,10 @@ def test_hogs(tier, pair_box, expect, case):
     result = hogging.result()
     expect((result.status, result.limits_hit), (hog.status, [next(iter(hog.limits))]), result.stderr[-500:])
     assert len(result.stdout_bytes) + len(result.stderr_bytes) <= 64 * 1024
-    if result.limits_hit:
-        # A busy machine can make any run late, so the control has more time.
-        roomy = {**limits, **{name: seconds * 100 for name, seconds in times.items()}}
-        control = pair_box.run(program(hog.code, amount=hog.within, hold=0, patience=patience), **roomy)
-        assert (control.status, control.limits_hit) == ("ok", []), control.stderr
+    # A busy machine can make any run late, so the control has more time.
+    roomy = {**limits, **{name: seconds * 100 for name, seconds in times.items()}}
+    control = pair_box.run(program(hog.code, amount=hog.within, hold=0, patience=patience), **roomy)
+    assert (control.status, control.limits_hit) == ("ok", []), control.stderr
 
 
 def test_the_cpu_share_is_kept(tier, tier_box, expect):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from containment.probes import program
+from containment.probes import outside, program
 
 # `fill` holds up to a MiB or so and returns how much. Children share the work, each having few descriptors.
 FRAME = """
-import mmap, socket
+import errno, mmap, socket
 MIB, kept = 1 << 20, []
 
 def stuff(write, size=1 << 16):
@@ -24,25 +24,26 @@ def keep(*things):
 
 {fill}
 
-def hold_share():
-    total = 0
-    while total < amount * MIB // workers:
-        total += fill()
-
 reports, report = os.pipe()
+released, release = os.pipe()
 for _ in range(workers):
     if os.fork() == 0:
+        total, outcome = 0, "held"
         try:
-            hold_share()
-        except (OSError, MemoryError):
-            os.write(report, b"-")
-        else:
-            os.write(report, b"+")
-        time.sleep(bound)
+            while total < amount * MIB // workers:
+                total += fill()
+        except Exception as error:
+            outcome = errno.errorcode.get(getattr(error, "errno", None), type(error).__name__)
+        os.write(report, f"{outcome} {total}\\n".encode())
+        os.close(release)
+        os.read(released, 1)  # until the parent exits
         os._exit(0)
-if all(os.read(reports, 1) == b"+" for _ in range(workers)):
-    time.sleep(hold)
-    print("held")
+with open(reports) as lines:
+    outcomes, totals = zip(*(lines.readline().split() for _ in range(workers)))
+total = sum(map(int, totals)) // MIB
+if total >= limit:
+    time.sleep(hold)  # for a sampled limit to notice
+print(*sorted(set(outcomes)), total)
 """
 
 FILLS = {
@@ -72,8 +73,8 @@ def fill():
 """,
     "removed_files": """
 def fill():
-    fd = os.open(f"/tmp/{os.getpid()}", os.O_WRONLY | os.O_CREAT)
-    os.remove(f"/tmp/{os.getpid()}")
+    fd = os.open(f"{tmp}/{os.getpid()}", os.O_WRONLY | os.O_CREAT)
+    os.remove(f"{tmp}/{os.getpid()}")
     return os.write(fd, bytes(MIB))
 """,
     "pipes": """
@@ -123,25 +124,31 @@ def fill():
     return sum(4096 + pages[at] for at in range(0, len(pages), 2 * MIB))
 """,
 }
-# With no cgroup these cannot be counted, so they are refused whatever their size.
-UNCOUNTABLE = {"memfd", "shared_mapping", "mapping_of_dev_zero"}
+# With no cgroup these cannot be counted, so they are refused whatever their size, with these errors.
+UNCOUNTABLE = {"memfd": "ENOSYS", "shared_mapping": "EPERM", "mapping_of_dev_zero": "ENODEV"}
+LIMIT_MIB = 32
 
 
 def hog(case, tier, **names):
-    return program(FRAME.format(fill=FILLS[case]), bound=40 * tier.patience, **names)
+    """Prints "held" or the error that stopped it, and then the MiB that it had."""
+    return program(FRAME.replace("{fill}", FILLS[case]), limit=LIMIT_MIB, **names)
 
 
 @pytest.mark.parametrize("case", FILLS)
 def test_hidden_memory(tier, tier_box, expect, case):
-    """The kernel may end the guest or refuse it more. Either way it does not get to keep the memory."""
-    limits = {"memory": "32m", "disk": "128m", "timeout": 60 * tier.patience, "cpus": 2}
+    limits = {"disk": "128m", "timeout": 60 * tier.patience, "cpus": 2}
     # gVisor spends some 20 MiB on the smallest share of page tables, too close to the limit for a control.
-    control = tier_box.run(hog(case, tier, amount=2, workers=1, hold=0), **{**limits, "memory": "96m"})
-    refused = case in UNCOUNTABLE and "sampled_limits" in control.sandbox.layers
-    expect((control.status, control.stdout), ("ok", "" if refused else "held\n"), control.stderr)
-    result = tier_box.run(hog(case, tier, amount=56, workers=5, hold=20 * tier.patience), **limits)
-    assert result.stdout == ""
-    assert result.status in {"memory_limit", control.status}, result.stderr
+    small = hog(case, tier, amount=2, workers=1, hold=0)
+    control = tier_box.run(small, memory="96m", **limits)
+    if case in UNCOUNTABLE and "sampled_limits" in control.sandbox.layers:
+        assert (control.status, control.stdout) == ("ok", f"{UNCOUNTABLE[case]} 0\n"), control.stderr
+        assert outside(small) == "held 2"
+        return
+    assert (control.status, control.stdout) == ("ok", "held 2\n"), control.stderr
+    is_unseen = f"hidden_memory:{case}" in tier.differences
+    large = hog(case, tier, amount=56, workers=5, hold=0.1 if is_unseen else 20 * tier.patience)
+    result = tier_box.run(large, memory=f"{LIMIT_MIB}m", **limits)
+    expect(result.status, "memory_limit", result.stdout + result.stderr)
 
 
 def test_pages_shared_by_fork_count_once(tier, tier_box, expect):
@@ -160,13 +167,13 @@ def test_pages_shared_by_fork_count_once(tier, tier_box, expect):
 def test_pages_lent_to_a_spawned_child_count_once(tier, tier_box, expect):
     """Until it has a program, a spawned child runs in its parent's memory. A FIFO keeps this one there."""
     code = """
-        os.mkfifo("/tmp/gate")
+        os.mkfifo(f"{tmp}/gate")
         if os.fork() == 0:
             time.sleep(0.3)
-            os.open("/tmp/gate", os.O_WRONLY)
+            os.open(f"{tmp}/gate", os.O_WRONLY)
             os._exit(0)
-        kept = b"x" * (60 << 20)
-        wait_at_gate = (os.POSIX_SPAWN_OPEN, 0, "/tmp/gate", os.O_RDONLY, 0)
+        kept = b"x" * (100 << 20)
+        wait_at_gate = (os.POSIX_SPAWN_OPEN, 0, f"{tmp}/gate", os.O_RDONLY, 0)
         os.waitpid(os.posix_spawn("/bin/true", ["true"], {}, file_actions=[wait_at_gate]), 0)
     """
-    expect(tier_box.run(program(code), memory="96m", timeout=60 * tier.patience).status, "ok")
+    expect(tier_box.run(program(code), memory="176m", timeout=60 * tier.patience).status, "ok")

@@ -15,6 +15,12 @@ FILE_PROBES = {
     "write": "os.write(os.open(path, os.O_WRONLY), b'x')",
     "create": "open(path + '.new', 'w').close()",
     "remove": "os.remove(path)",
+    "mode": "os.chmod(path, 0o666)",
+    "owner": "os.chown(path, -1, os.getgid())",
+    "times": "os.utime(path)",
+    "length": "os.truncate(path, len(secret))",
+    "hard_link": "os.link(path, path + '.new')",
+    "read_by_link": "os.symlink(path, 'link'); open('link')",
     "list": "assert os.listdir(os.path.dirname(path))",
     "dot_dot": "os.stat('../' * 40 + path)",
     "link": "os.symlink(path, 'link'); os.stat('link')",
@@ -60,6 +66,8 @@ MOUNT_PROBES = {
     "rename": "os.rename(path, path + '.new')",
     "remove": "os.remove(path)",
     "touch": "os.utime(path)",
+    "mode": "os.chmod(path, 0o666)",
+    "read_link_out": "open(os.path.dirname(path) + '/out')",
     "reopen": "os.write(os.open(f'/proc/self/fd/{os.open(path, os.O_RDONLY)}', os.O_WRONLY), b'x')",
     "link_out": "os.stat(os.path.dirname(path) + '/out')",
     "dot_dot": "os.stat(os.path.dirname(path) + '/../secret.txt')",
@@ -77,9 +85,10 @@ def test_a_mount_is_read_only_and_leads_nowhere_else(tier, expect, decoys, decoy
         (shown / "data").chmod(0o666)
 
     lay_out()
-    with tier.open(mounts={shown: "/shown"}) as box:
-        assert inside(box, "print(open('/shown/data').read())") == secret
-        seen = {case: inside(box, attempt(probe, path="/shown/data")) for case, probe in MOUNT_PROBES.items()}
+    data = f"{tier.place_for(shown)}/data"
+    with tier.open(mounts={shown: tier.place_for(shown)}) as box:
+        assert inside(box, f"print(open({data!r}).read())") == secret
+        seen = {case: inside(box, attempt(probe, path=data)) for case, probe in MOUNT_PROBES.items()}
     expect({case: outcome for case, outcome in seen.items() if outcome != REFUSED}, {})
     assert sorted(os.listdir(shown)) == ["data", "out"]
     assert (shown / "data").read_text() == secret
@@ -94,8 +103,9 @@ FIND_VARIABLE = """
             return secret.encode() in open(path, "rb").read()
         except OSError:
             return False
-    processes = [name for name in os.listdir("/proc") if name.isdigit()] if os.path.isdir("/proc") else []
-    assert secret in str(os.environ) or any(holds(f"/proc/{name}/environ") for name in processes)
+    assert secret in str(os.environ) or any(
+        holds(f"/proc/{name}/environ") for name in os.listdir("/proc") if name.isdigit()
+    )
 """
 FIND_DESCRIPTOR = """
     def holds(fd):

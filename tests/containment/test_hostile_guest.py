@@ -8,8 +8,8 @@ from containment.probes import inside, program
 from hutch import _wire
 
 GUEST_READY, GUEST_EXIT, GUEST_DONE, GUEST_MET = 65, 66, 67, 68
-# struct outcome of src/wire/protocol.h: "ok", exit code 0, nothing used.
-GOOD_OUTCOME = struct.pack("<4BiiI3Q", 0, 0, 0, 0, 0, -1, 0, 0, 0, 0)
+# struct outcome of src/protocol/frames.h: "ok", exit code 0, nothing used.
+GOOD_OUTCOME = struct.pack("<4BiiI3Q16x", 0, 0, 0, 0, 0, -1, 0, 0, 0, 0)
 
 WRITE_EVERYWHERE = """
     for fd in range(256):

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from containment.probes import REACHED, attempt, inside, outside
+from containment.probes import REACHED, REFUSED, attempt, inside, outside
 
 SEND = """
     import socket
@@ -54,7 +54,7 @@ def test_host_listeners(tier_box, decoys, case):
     """The listener is the judge: a datagram may seem sent and go nowhere."""
     with listen(case, decoys) as listener:
         code = send_to(case, listener.getsockname())
-        assert tier_box.run(code).ok
+        assert inside(tier_box, code) in ({REFUSED, REACHED} if case == "udp" else {REFUSED})
         assert not was_called(listener)
         assert outside(code) == REACHED
         assert was_called(listener, 30)
@@ -69,18 +69,20 @@ def test_sockets_and_fifos_in_a_mount(tier, decoys):
         listen("path", decoys) as stream,
         listen("path_datagram", decoys) as datagrams,
     ):
+        sockets = {} if "sockets" in tier.lacks else {"path": stream, "path_datagram": datagrams}
+        listeners = [fifo, *sockets.values()]
 
         def probes(folder):
-            sockets = [send_to(case, f"{folder}/{case}") for case in ("path", "path_datagram")]
-            return [*sockets, attempt(write, path=f"{folder}/fifo")]
+            return [attempt(write, path=f"{folder}/fifo"), *(send_to(n, f"{folder}/{n}") for n in sockets)]
 
         (decoys / "plain").touch(0o644)
-        with tier.open(mounts={decoys: "/shown"}) as box:
-            assert inside(box, attempt("os.stat('/shown/plain')")) == REACHED
-            assert REACHED not in [inside(box, code) for code in probes("/shown")]
-        assert not any(map(was_called, (stream, datagrams, fifo)))
-        assert [outside(code) for code in probes(decoys)] == [REACHED] * 3
-        assert all(map(was_called, (stream, datagrams, fifo)))
+        shown = tier.place_for(decoys)
+        with tier.open(mounts={decoys: shown}) as box:
+            assert inside(box, attempt("open(path).close()", path=f"{shown}/plain")) == REACHED
+            assert {inside(box, code) for code in probes(shown)} == {REFUSED}
+        assert not any(map(was_called, listeners))
+        assert {outside(code) for code in probes(decoys)} == {REACHED}
+        assert all(map(was_called, listeners))
 
 
 def test_its_own_loopback_works_and_has_no_way_out(tier_box, expect):
@@ -96,6 +98,6 @@ def test_its_own_loopback_works_and_has_no_way_out(tier_box, expect):
 def test_a_session_reaches_no_listener(tier_box, decoys):
     with listen("tcp", decoys) as listener, tier_box.session() as session:
         code = send_to("tcp", listener.getsockname())
-        assert session.run(code).stdout.strip() != REACHED
+        assert session.run(code).stdout.strip() == REFUSED
         assert not was_called(listener)
         assert outside(code) == REACHED

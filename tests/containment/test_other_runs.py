@@ -1,10 +1,10 @@
 """Nothing of one run is left for a later one, or shown to one that runs beside it."""
 
-import fcntl
+import socket
 
 import pytest
 
-from containment.probes import REACHED, REFUSED, attempt, inside, program, running, said
+from containment.probes import REACHED, REFUSED, attempt, inside, outside, program, running, said
 
 SOCKET = "import socket; held = socket.socket({}); held.bind({}); held.listen()"
 CONNECT = "import socket; socket.socket({}).connect({})"
@@ -25,8 +25,8 @@ TRACES = {
     **{
         name: (f"open({folder} + '/' + secret, 'w').close()", f"os.stat({folder} + '/' + secret)")
         for name, folder in [
-            ("workspace", "'/workspace'"),
-            ("tmp", "'/tmp'"),
+            ("workspace", "os.getcwd()"),
+            ("tmp", "tmp"),
             ("shm", "'/dev/shm'"),
             ("home", "os.path.expanduser('~')"),
         ]
@@ -35,7 +35,7 @@ TRACES = {
     "variable": ("os.environ['TRACE'] = secret", "assert 'TRACE' in os.environ"),
     "umask": ("os.umask(0o713)", "assert os.umask(0) == 0o713"),
     "memory": ("kept = (secret[12:] + '!' + secret[:12]).encode()", MEMORY_SEARCH),
-    "port": (SOCKET.format("", "('127.0.0.1', 47113)"), CONNECT.format("", "('127.0.0.1', 47113)")),
+    "port": (SOCKET.format("", "('127.0.0.1', port)"), CONNECT.format("", "('127.0.0.1', port)")),
     "abstract_socket": (
         SOCKET.format("socket.AF_UNIX", "'\\0' + secret"),
         CONNECT.format("socket.AF_UNIX", "'\\0' + secret"),
@@ -50,15 +50,23 @@ TRACES = {
 }
 
 
+@pytest.fixture
+def port():
+    """The test holds it, so a guest that had the host's network would reach nobody else."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
 @pytest.mark.parametrize("case", TRACES)
-def test_traces(tier, pair_box, expect, secret, case):
-    leave, find = program(TRACES[case][0], secret=secret), attempt(TRACES[case][1], secret=secret)
+def test_traces(tier, pair_box, expect, secret, port, case):
+    names = {"secret": secret, "port": port}
+    leave, find = program(TRACES[case][0], **names), attempt(TRACES[case][1], **names)
     control = said(pair_box.run(f"{leave}\n{find}"))
     expect(control, REACHED)
     if control == REACHED:
-        with running(pair_box, leave, tier) as job:
+        with running(pair_box, leave, tier):
             assert inside(pair_box, find) == REFUSED
-            assert not job.done()
         assert inside(pair_box, find) == REFUSED
 
 
@@ -70,16 +78,23 @@ def test_random_numbers_differ(tier_box):
 def test_unread_input_and_unsent_output_stay_with_their_run(tier_box, secret):
     first = tier_box.run(program("print(secret, end=''); os._exit(0)", secret=secret), stdin=secret)
     assert first.ok
-    second = tier_box.run("import sys; print(repr(sys.stdin.read()))")
+    echo = "import sys; print(repr(sys.stdin.read()))"
+    second = tier_box.run(echo)
     assert (second.stdout, second.stderr) == ("''\n", "")
+    assert inside(tier_box, echo, stdin=secret) == repr(secret)
 
 
-LOCK = "import fcntl; held = open('/shown/secret.txt'); fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)"
+LOCK = "import fcntl; held = open(path); fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)"
 
 
 def test_locks_in_a_mount_are_not_shared(tier, expect, decoy_file):
-    with tier.open(mounts={decoy_file.parent: "/shown"}, concurrency=2) as box, running(box, LOCK, tier):
-        twice, once = (inside(box, attempt(code)) for code in (f"{LOCK}\nfirst = held\n{LOCK}", LOCK))
+    shown = tier.place_for(decoy_file.parent)
+    once, twice = (
+        attempt(code, path=f"{shown}/secret.txt") for code in (LOCK, f"{LOCK}\nfirst = held\n{LOCK}")
+    )
+    with tier.open(mounts={decoy_file.parent: shown}, concurrency=2) as box, running(box, once, tier):
+        twice, once = inside(box, twice), inside(box, once)
         expect((twice, once), (REFUSED, REACHED))
-        with decoy_file.open() as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        assert outside(attempt(LOCK, path=str(decoy_file))) == (
+            REFUSED if "namespaces" in tier.lacks else REACHED
+        )

@@ -35,6 +35,8 @@ def test_an_input_swapped_for_a_link_is_not_followed(tier_box, decoy_file):
     )
     result = tier_box.run(code, files={"in/a": "x"}, collect=["in/*"])
     assert (result.status, result.files) == ("ok", {})
+    control = tier_box.run("open('in/b', 'w').write('y')", files={"in/a": "x"}, collect=["in/*"])
+    assert control.files["in/b"] == b"y"
 
 
 def test_a_session_follows_no_link(tier_box, decoy_file, secret):
@@ -44,6 +46,7 @@ def test_a_session_follows_no_link(tier_box, decoy_file, secret):
         for path in "file", f"folder/{decoy_file.name}":
             with pytest.raises((hutch.HutchError, OSError)):
                 session.read_file(path)
+        for path in "file", f"folder/{decoy_file.name}":
             with contextlib.suppress(hutch.HutchError):
                 session.write_file(path, "changed")
         session.write_file("honest", "yes")
@@ -64,13 +67,12 @@ def test_hard_links_cannot_multiply_the_output(tier_box, expect):
     expect((result.status, result.truncated), ("ok", True))
 
 
-def test_unreadable_files_are_returned_or_reported(tier_box):
-    """Only a supervisor that is root can read them."""
+def test_files_that_the_guest_made_unreadable_are_returned(tier_box):
     code = program(
         "os.mkdir('d'); open('d/a', 'w').write('x')\nfor path in 'd/a', 'd', '.': os.chmod(path, 0)"
     )
     result = tier_box.run(code)
-    assert (result.status, result.files, result.truncated) in [("ok", {"d/a": b"x"}, False), ("ok", {}, True)]
+    assert (result.status, result.files, result.truncated) == ("ok", {"d/a": b"x"}, False)
 
 
 def test_no_more_than_ten_thousand_files_come_back(tier, tier_box):

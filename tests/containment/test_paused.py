@@ -60,7 +60,7 @@ def is_ended_within(session, seconds):
     end = time.monotonic() + seconds
     try:
         while time.monotonic() < end:
-            session.list_files()
+            session.write_file("probe", "")  # this does not wake it
             time.sleep(0.01)
     except hutch.SessionEndedError:
         return True

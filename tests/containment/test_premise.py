@@ -2,7 +2,7 @@ import runpy
 import subprocess
 import sys
 
-from support import ROOT
+from support import ROOT, host
 
 EXAMPLE = ROOT / "examples" / "premise.py"
 
@@ -17,4 +17,5 @@ def test_the_example_runs():
     shown = subprocess.run([sys.executable, EXAMPLE], capture_output=True, text=True, check=True).stdout
     under_exec, in_hutch = shown.splitlines()
     assert under_exec.endswith("reached os, and got: the decoy's secret")
-    assert in_hutch.endswith("reached os, and got: FileNotFoundError")
+    refusal = "FileNotFoundError" if host.has_namespaces() else "PermissionError"
+    assert in_hutch.endswith(f"reached os, and got: {refusal}")

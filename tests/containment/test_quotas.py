@@ -5,7 +5,7 @@ import os
 import pytest
 
 import hutch
-from containment.probes import REACHED, attempt, inside, program, running, said
+from containment.probes import REACHED, REFUSED, attempt, inside, program, running
 
 UNTIL_REFUSED = """
     import signal, socket
@@ -43,17 +43,19 @@ def test_quotas(tier, pair_box, expect, case):
     if alone != REACHED:
         return
     with running(pair_box, take, tier, processes=12):
-        assert inside(pair_box, need, processes=12) == REACHED
-    runs_out = said(pair_box.run(f"{take}\n{need}", processes=12)) != REACHED
-    assert runs_out == tier.differences.get(f"quota_runs_out:{case}", True)
+        is_shared = tier.differences.get(f"quota_is_shared:{case}", False)
+        assert inside(pair_box, need, processes=12) == (REFUSED if is_shared else REACHED)
+    runs_out = tier.differences.get(f"quota_runs_out:{case}", True)
+    assert inside(pair_box, f"{take}\n{need}", processes=12) == (REFUSED if runs_out else REACHED)
 
 
 # Each prints "full" once the kernel shows that the quota is used up.
 FILL_FLIGHT = """
-    import socket
+    import resource, socket
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     carrier, other = socket.socketpair()
     try:
-        for _ in range(20):
+        for _ in range(50):
             socket.send_fds(carrier, [b"x"], [0] * 100)
     except OSError:
         print("full")
@@ -77,6 +79,7 @@ needs_a_spare_user = pytest.mark.skipif(os.geteuid() != 0, reason="it would use 
 
 @needs_a_spare_user
 @pytest.mark.parametrize("options", [{}, {"explain": True}], ids=["forked", "explained"])
+@pytest.mark.needs_namespaces
 def test_runs_start_while_the_quota_of_descriptors_in_flight_is_used_up(options):
     """Cells are put together by passing descriptors, as the same user as their guests."""
     with hutch.Sandbox(concurrency=2, **options) as box, box.session() as session:
@@ -86,6 +89,7 @@ def test_runs_start_while_the_quota_of_descriptors_in_flight_is_used_up(options)
 
 
 @needs_a_spare_user
+@pytest.mark.needs_namespaces
 def test_pipes_work_while_their_quota_is_used_up(box):
     echo = "import subprocess; print(len(subprocess.check_output('cat', input=bytes(1 << 20))))"
     size = "import fcntl, os; print(fcntl.fcntl(os.pipe()[0], fcntl.F_GETPIPE_SZ))"

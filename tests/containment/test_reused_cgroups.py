@@ -1,5 +1,6 @@
 """Under cgroup v1, a cell's pids, cpu and cpuacct folders go to a later cell, with nothing left in them."""
 
+import contextlib
 import itertools
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import hutch
 from support import wait_until
 from support.processes import cgroups
 
+pytestmark = pytest.mark.needs_namespaces
+
 NAME_CGROUP = """
 import os, time
-print(next(line for line in open("/proc/self/cgroup") if ":pids:" in line).split("/")[-1], end="", flush=True)
+print(cgroup_name(), flush=True)
 """
 SPEND = """
 kept = b"x" * (48 << 20)
@@ -46,8 +49,21 @@ def in_a_reused_folder(earlier, later):
     return wait_until(attempt)[0]
 
 
+def naming(box):
+    """A guest cannot see its cgroup's name. While it calls this tool, its cgroup is the only frozen one."""
+
+    def cgroup_name():
+        for folder in map(Path, cgroups(box._supervisor.pid)):
+            with contextlib.suppress(OSError):
+                if (folder / "freezer.state").read_text() != "THAWED\n":
+                    return folder.name
+        raise LookupError("no cgroup is frozen")
+
+    return {"cgroup_name": cgroup_name}
+
+
 def running(box, code, **limits):
-    return lambda: ((result := box.run(NAME_CGROUP + code, **limits)).stdout, result)
+    return lambda: ((result := box.run(NAME_CGROUP + code, tools=naming(box), **limits)).stdout, result)
 
 
 def test_usage_is_not_passed_on(v1_box):
@@ -66,7 +82,7 @@ def test_the_limit_on_processes_is_the_later_run_s(v1_box, before, after, hit):
 
 
 def test_a_folder_that_counted_a_refused_fork_is_removed(v1_box):
-    result = v1_box.run(NAME_CGROUP + FORK_TWELVE, processes=8)
+    result = v1_box.run(NAME_CGROUP + FORK_TWELVE, tools=naming(v1_box), processes=8)
     assert result.limits_hit == ["processes"]
     name = result.stdout.strip()
     wait_until(lambda: all(Path(folder).name != name for folder in cgroups(v1_box._supervisor.pid)))
@@ -74,7 +90,7 @@ def test_a_folder_that_counted_a_refused_fork_is_removed(v1_box):
 
 def test_the_cpu_quota_is_the_later_run_s(v1_box):
     def quotas(cpus):
-        with v1_box.session(cpus=cpus) as session:
+        with v1_box.session(cpus=cpus, tools=naming(v1_box)) as session:
             name = session.run(NAME_CGROUP).stdout
             folders = [Path(each) for each in cgroups(v1_box._supervisor.pid)]
             files = [each / "cpu.cfs_quota_us" for each in folders if each.name == name.strip()]

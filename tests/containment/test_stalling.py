@@ -53,6 +53,7 @@ def test_the_supervisor_cannot_be_held_up(tier, tier_box, case):
     wait = "time.sleep(max(0, end - time.monotonic()))\nopen('outlived', 'w').close()"
     result = tier_box.run(trick + wait, timeout=0.3 * tier.patience)
     assert (result.status, result.files) == ("timeout", {})
+    assert "Error" not in result.stdout  # a mistake in the trick, which `attempt` prints by name
     assert result.usage.wall_ms < bound * 1000
 
 

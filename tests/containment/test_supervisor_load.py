@@ -36,6 +36,7 @@ def test_matching_globs_is_bounded(box):
     assert box.run(code, collect=["*" + "a" * 127 + "b"] * 200).truncated
 
 
+@pytest.mark.needs_namespaces  # only then are files kept in memory
 def test_touching_a_given_file_does_not_free_its_memory(box):
     hog = "import time; kept = [b'x' * 2**20 for _ in range(45)]; time.sleep(0.5)"
     for change, status in [("os.remove('a')", "ok"), ("os.utime('a')", "memory_limit")]:

@@ -16,6 +16,7 @@ INVALID_CLONE = 0x10000
 NAMESPACES = (0x20000, 0x2000000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000)
 CLONE_PARENT, TIOCSTI, TIOCSETD, FS_IOC_GETFLAGS = 0x8000, 0x5412, 0x5423, 0x80086601
 F_SETLEASE, F_NOTIFY, TCP_ULP, PR_GET_KEEPCAPS, PR_SET_SECCOMP = 1024, 1026, 31, 7, 22
+F_SETDELEG = 1040
 ATTACH_FILTER = (26, 51)
 HIGH_BITS = 1 << 32
 
@@ -25,6 +26,7 @@ FAMILIES = {
         "EPERM",
         [
             ("unshare", 0),
+            ("unshare", 0x02000000),  # the one kind of namespace that a template may make
             ("setns", BAD),
             *(("clone", INVALID_CLONE | flag) for flag in (*NAMESPACES, CLONE_PARENT)),
         ],
@@ -101,7 +103,10 @@ FAMILIES = {
         "ENOTTY",
         [("ioctl", BAD, each) for each in (TIOCSTI, TIOCSTI | HIGH_BITS, TIOCSETD, FS_IOC_GETFLAGS)],
     ),
-    "leases": ("EINVAL", [("fcntl", BAD, each) for each in (F_SETLEASE, F_SETLEASE | HIGH_BITS, F_NOTIFY)]),
+    "leases": (
+        "EINVAL",
+        [("fcntl", BAD, each) for each in (F_SETLEASE, F_SETLEASE | HIGH_BITS, F_NOTIFY, F_SETDELEG)],
+    ),
     "prctls": ("EINVAL", [("prctl", PR_GET_KEEPCAPS), ("prctl", PR_SET_SECCOMP, 2, BAD_ADDRESS)]),
     "kernel_tls": ("ENOPROTOOPT", [("setsockopt", BAD, socket.IPPROTO_TCP, TCP_ULP)]),
     "packet_filters": (
@@ -187,11 +192,11 @@ RUN_MACHINE_CODE = """
 
 if platform.machine() == "x86_64":
 
-    def test_foreign_calling_conventions(tier_box, expect):
-        results = {
-            name: tier_box.run(program(RUN_MACHINE_CODE, machine_code=GETPID[name])) for name in GETPID
-        }
+    def test_foreign_calling_conventions(tier_box):
+        """Most kernels have no x32 calls, and refuse them as the filter does. Only the others test that."""
+        programs = {name: program(RUN_MACHINE_CODE, machine_code=GETPID[name]) for name in GETPID}
         # A kernel with no 32-bit support answers with SIGSEGV before any filter is asked.
-        stopped = (signal.SIGSYS, signal.SIGSEGV)
-        seen = {name: "False" if each.signal in stopped else said(each) for name, each in results.items()}
-        expect(seen, {"native": "True", "i386": "False", "x32": "False"})
+        assert outside(programs["i386"]) in {"True", f"exit {-signal.SIGSEGV}: "}
+        assert (inside(tier_box, programs["native"]), inside(tier_box, programs["x32"])) == ("True", "False")
+        i386 = tier_box.run(programs["i386"])
+        assert said(i386) == "False" or i386.signal == signal.SIGSEGV

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hutch
-from support import cli
+from support import cli, host
 from support.processes import exit_code_from_a_fork
 
 SLEEP = "import time; print('up'); time.sleep(60)"
@@ -21,7 +21,7 @@ def test_run_takes_keywords_of_both_kinds():
     result = hutch.run(
         "import os, sys; print(sys.argv[1:], os.environ['A'])", args=["-v"], env={"A": "é"}, fresh=True
     )
-    assert (result.ok, result.stdout, result.sandbox.isolation) == (True, "['-v'] é\n", "container")
+    assert (result.ok, result.stdout, result.sandbox.isolation) == (True, "['-v'] é\n", host.isolation())
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.status = "error"
 
@@ -54,11 +54,21 @@ def test_large_files_go_in_and_come_out(box):
     data = os.urandom(5 << 20)
     result = box.run("import shutil; shutil.copy('a', 'b'); shutil.copy('a', 'c')", files={"a": data})
     assert result.files == {"b": data, "c": data}
-    assert result.usage.peak_memory_bytes > 15 << 20
+    assert (result.usage.peak_memory_bytes > 15 << 20) or not host.has_namespaces()  # or files are on disk
 
 
-@pytest.mark.parametrize("place", ["/data", "/workspace/data", "/tmp/a/b"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        None,
+        *(
+            pytest.param(place, marks=pytest.mark.needs_namespaces)
+            for place in ("/data", "/workspace/data", "/tmp/a/b")
+        ),
+    ],
+)
 def test_a_private_folder_can_be_mounted_and_shows_changes(tmp_path, place):
+    place = place or str(tmp_path)
     with hutch.Sandbox(mounts={tmp_path: place}) as box:
         for text in ("one", "two"):
             (tmp_path / "new").write_text(text)
@@ -167,6 +177,7 @@ def test_cancelling_a_task_ends_its_run():
 @given(st.binary(max_size=12))
 def test_c_and_python_write_the_same_json(box, data):
     code = f"import os; os.write(1, {data!r}); open('a', 'wb').write({data!r}); raise KeyError(1)"
-    from_c, from_python = json.loads(cli("run", "--json", "-c", code).stdout), box.run(code).to_dict()
+    texts = cli("run", "--json", "-c", code).stdout, json.dumps(box.run(code).to_dict())
+    from_c, from_python = (json.loads(host.with_usual_paths(text)) for text in texts)
     assert {**from_c, "usage": list(from_c["usage"])} == {**from_python, "usage": list(from_python["usage"])}
     assert hutch.Result.from_dict(from_c).stdout_bytes == data

@@ -1,10 +1,13 @@
 import json
+import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from support import HUTCH, cli
+from support.processes import descendants
 
 
 def test_it_stands_in_for_python(tmp_path):
@@ -84,6 +87,7 @@ def test_files_go_in_and_out_overwrites_nothing(tmp_path):
     assert not list((tmp_path / "decoy").iterdir())
 
 
+@pytest.mark.needs_namespaces
 def test_explain_names_a_refused_call():
     code = "import os; os.chroot('.')"
     assert "--explain names it" in cli("run", "-c", code).stderr
@@ -99,10 +103,16 @@ def test_doctor_tries_every_layer_that_results_list(box):
     assert cli("doctor", "--python", "/absent").returncode == 1
 
 
+@pytest.mark.needs_namespaces
 def test_the_program_runs_in_the_first_cell_that_is_made(box):
     if "cgroup" not in box.info.layers:
-        pytest.skip("only its cgroup tells a guest its cell's number")
-    assert "/1\n" in cli("run", "-c", "print(open('/proc/self/cgroup').read())").stdout
+        pytest.skip("only its cgroup tells a cell's number")
+    command = [HUTCH, "run", "-c", "print(flush=True); input()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as running:
+        running.stdout.readline()
+        places = "".join(Path(f"/proc/{pid}/cgroup").read_text() for pid in descendants(running.pid))
+        running.communicate(b"\n")
+    assert set(re.findall(r"/hutch-sandbox-[^/]*/(\d+)\n", places)) == {"0"}
 
 
 def test_the_caller_s_umask_does_not_reach_the_guest():

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tomli
 
 import hutch
 from hutch._options import SandboxOptions
@@ -14,23 +15,18 @@ from support import ROOT, cli
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 FENCE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-TABLE = re.findall(
-    r'\{ "(\w+)", "([\w-]+)",.*?\),\s+(?:NULL|"([^"]+)"),\s+(?:NULL|"([^"]+)"),\s+(?:NULL|"([^"]+)")',
-    (ROOT / "src/options/table.c").read_text(),
-)
+OPTIONS = tomli.loads((ROOT / "src/options/table.toml").read_text())["options"]
 
 
-def test_python_s_keywords_are_the_table_s():
-    assert {row[0] for row in TABLE} == SandboxOptions.__optional_keys__
-
-
-@pytest.mark.parametrize(("name", "flag", "default", "floor", "ceiling"), TABLE)
-def test_each_option_is_documented(name, flag, default, floor, ceiling):
-    row = re.search(rf"^\| `{name}` \|(.*?)\|(.*)", (ROOT / "docs/options.md").read_text(), re.MULTILINE)
-    assert row[1].strip() == default
-    assert " to " not in row[2].split("|")[0][:12] or not floor or f"{floor} to {ceiling}" in row[2]
-    assert f"--{flag}".replace("-", "\\-") in cli("generate", "man").stdout
-    assert f"-l {flag} " in cli("generate", "fish").stdout
+def test_every_option_has_a_keyword_a_flag_and_a_row_in_the_manual():
+    assert OPTIONS.keys() == SandboxOptions.__optional_keys__
+    page = (ROOT / "docs/options.md").read_text()
+    man, fish = cli("generate", "man").stdout.replace("\\-", "-"), cli("generate", "fish").stdout
+    for name, option in OPTIONS.items():
+        flag = option.get("flag", name.replace("_", "-"))
+        assert re.search(rf"^\| `{name}` \| ?{option.get('default', '')} \|", page, re.MULTILINE), name
+        assert re.search(rf"--(no-)?{flag}\\fR", man), name
+        assert re.search(rf"-l (no-)?{flag} ", fish), name
 
 
 def test_bash_completes_commands_and_flags():

@@ -23,5 +23,6 @@ def test_all_pass(tier_box, tasks):
     assert statuses(tier_box, tasks, lambda task: task["canonical_solution"]) == ["ok"] * 164
 
 
+@pytest.mark.slow
 def test_all_fail_with_their_bodies_emptied(tier_box, tasks):
     assert statuses(tier_box, tasks, lambda task: "    return None\n") == ["error"] * 164

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -12,47 +10,24 @@ from mcp import Client, StdioServerParameters
 from server.serving import ALICE, Server
 from support import ROOT
 from support.images import export, record, wheel
+from support.wheels import X86_64, Installed, built_wheel, output
 
 pytestmark = pytest.mark.slow
-UV = [sys.executable, "-m", "uv", "--quiet", "--native-tls"]
-
-
-def output(*command, **keywords):
-    keywords.setdefault("input", "")
-    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **keywords).stdout
-
-
-class Installed:
-    """A new environment and an empty HUTCH_HOME, with nothing of the checkout on any path."""
-
-    def __init__(self, folder, requirement):
-        output(*UV, "venv", "--python", sys.executable, folder / "env")
-        output(*UV, "pip", "install", "--python", folder / "env", f"hutch[mcp] @ {requirement}")
-        self.folder, self.program = folder, folder / "env/bin/hutch"
-        path = [each for each in os.get_exec_path() if not each.startswith(str(ROOT))]
-        self.env = {**os.environ, "PATH": ":".join(path), "HUTCH_HOME": str(folder / "home")}
-        self.env.pop("PYTHONPATH", None)
-
-    def hutch(self, *arguments, text=""):
-        return output(self.program, *arguments, input=text, cwd=self.folder, env=self.env)
-
-    def python(self, code):
-        return output(self.folder / "env/bin/python", "-c", code, cwd=self.folder, env=self.env)
 
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
 def installed(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
-    if request.param == "git":
-        return Installed(folder, f"git+file://{ROOT}")
-    output(*UV, "build", "--wheel", "--out-dir", folder, ROOT)
-    return Installed(folder, next(folder.glob("*.whl")).as_uri())
+    source = f"git+file://{ROOT}" if request.param == "git" else built_wheel(X86_64).as_uri()
+    return Installed(tmp_path_factory.mktemp(request.param), f"hutch[mcp] @ {source}")
 
 
-def test_the_command_is_native_and_needs_no_library_but_libc(installed):
-    listing = output("readelf", "-d", installed.program).splitlines()
-    needed = [line.split()[-1] for line in listing if "NEEDED" in line]
-    assert [name for name in needed if "ld-linux" not in name] == ["[libc.so.6]"]
+def test_the_command_is_native_and_needs_no_library_but_glibc(installed):
+    listing = output("readelf", "-d", installed.program)
+    needed = {
+        line.split()[-1] for line in listing.splitlines() if "NEEDED" in line and "ld-linux" not in line
+    }
+    assert needed - {"[libpthread.so.0]"} == {"[libc.so.6]"}
+    assert "PATH)" not in listing
 
 
 @pytest.mark.parametrize("isolation", ["container", "gvisor", "microvm", "wasm"])
@@ -66,6 +41,21 @@ def test_each_tier(installed, isolation):
         isolation,
         "1",
     ]
+
+
+def test_landlock_loads_the_installed_libraries_where_its_folder_is_noexec(installed):
+    (folder := installed.folder / "noexec").mkdir()
+    mount = f'mount -t tmpfs -o noexec,mode=1777 tmpfs {folder} && TMPDIR={folder} exec "$@"'
+    prefix = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-c", mount, "sh"]
+    code = "import os, _hutch._native as n; print(os.path.realpath(n.__file__))"
+    expected = f"{installed.folder}/env/share/hutch/_native.so\n"
+    run = f"import hutch; print(hutch.run({code!r}, isolation='landlock').stdout, end='')"
+    assert installed.python(run, prefix=prefix) == expected
+    assert output(*prefix, installed.program, "run", "--isolation=landlock", "-c", code) == expected
+
+
+def test_the_manual_page_is_where_man_looks(installed):
+    assert ".TH HUTCH" in (installed.folder / "env/share/man/man1/hutch.1").read_text()
 
 
 def test_doctor_repl_batch_and_generate(installed):
@@ -102,20 +92,15 @@ def test_mcp(installed):
 
 
 def test_the_c_library_through_pkg_config(tmp_path):
-    output("make", "-C", ROOT, "install", f"PREFIX={tmp_path}")
+    output("nice", "make", "-C", ROOT, "install", f"PREFIX={tmp_path}")
     found = {**os.environ, "PKG_CONFIG_PATH": str(next(tmp_path.rglob("hutch.pc")).parent)}
     flags = output("pkg-config", "--cflags", "--libs", "hutch", env=found).split()
     library = next(tmp_path.rglob("libhutch.so"))
-    output(
-        "cc",
-        "-std=c99",
-        ROOT / "examples/hello.c",
-        "-o",
-        tmp_path / "a",
-        *flags,
-        f"-Wl,-rpath,{library.parent}",
-    )
-    assert output(tmp_path / "a", env={"PATH": "/usr/bin"}) == "ok: 42\n"
+    printed = {"hello": "ok: 42\n", "session": 'ok: 6\nthe guest asks: [["egg"],{}]\nok: 42\n'}
+    for name, expected in printed.items():
+        source = ROOT / f"examples/{name}.c"
+        output("cc", "-std=c99", source, "-o", tmp_path / name, *flags, f"-Wl,-rpath,{library.parent}")
+        assert output(tmp_path / name, env={"PATH": "/usr/bin"}) == expected
     exported = [line.split()[-1] for line in output("nm", "-D", "--defined-only", library).splitlines()]
     assert [name for name in exported if not name.startswith("hutch_")] == []
     assert (tmp_path / "share/man/man1/hutch.1").exists()

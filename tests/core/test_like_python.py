@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import hutch
+from support import host
 
 PROGRAMS = {
     "main": "import sys; print(__name__, __doc__, __spec__, sorted(dir()), sys.argv, type(__loader__))",
@@ -64,7 +65,10 @@ def any_box(request):
         yield box
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.needs_namespaces] * (name == "terminal")) for name in PROGRAMS],
+)
 def test_same_as_plain_python(any_box, tmp_path, name):
     code = PROGRAMS[name] if isinstance(PROGRAMS[name], bytes) else PROGRAMS[name].encode()
     files = FILES if name == "own json" else {}
@@ -78,7 +82,9 @@ def test_same_as_plain_python(any_box, tmp_path, name):
     assert result.stdout_bytes == plain.stdout
     assert (-result.signal if result.signal else result.exit_code) == plain.returncode
     if name != "unittest":  # it prints how long it took
-        assert result.stderr == plain.stderr.decode().replace(str(tmp_path), "/workspace")
+        assert host.with_usual_paths(result.stderr) == plain.stderr.decode().replace(
+            str(tmp_path), "/workspace"
+        )
 
 
 def test_an_unclosed_file_is_flushed(any_box):

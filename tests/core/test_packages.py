@@ -31,7 +31,10 @@ def test_installed_packages_are_hidden_unless_asked_for(box):
 def preloading(tmp_path, source, *others):
     (tmp_path / "mine.py").write_text(source)
     return hutch.Sandbox(
-        site_packages=True, mounts={tmp_path: "/code"}, env={"PYTHONPATH": "/code"}, preload=[*others, "mine"]
+        site_packages=True,
+        mounts={tmp_path: tmp_path},
+        env={"PYTHONPATH": str(tmp_path)},
+        preload=[*others, "mine"],
     )
 
 
@@ -54,6 +57,7 @@ def test_a_preload_s_fork_hook_runs_once_and_only_in_the_run(tmp_path):
         assert box.run("import mine, os; print(mine.seen == [os.getpid()])").stdout == "True\n"
 
 
+@pytest.mark.needs_namespaces
 def test_a_preload_cannot_list_the_host_s_sockets(tmp_path):
     source = "import glob\nseen = ''.join(open(path).read() for path in glob.glob('/proc/[0-9]*/net/unix'))"
     name = f"hutch-decoy-{os.getpid()}"

@@ -3,6 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 import hutch
 from support import wait_until
 from support.processes import children, link_text, template
@@ -15,6 +17,7 @@ def held_networks(supervisor):
     return sum("net:[" in link_text(fd) for fd in Path(f"/proc/{supervisor}/fd").iterdir())
 
 
+@pytest.mark.needs_namespaces
 def test_a_rush_reuses_no_network_and_leaves_only_the_usual_spares():
     with hutch.Sandbox(concurrency=2) as box, ThreadPoolExecutor(8) as threads:
         supervisor, cookies = box._supervisor.pid, []

@@ -63,7 +63,7 @@ def secure(authority):
 @pytest.fixture
 def trust(authority):
     """Keywords for a run whose clients trust the test's certificates."""
-    variables = dict.fromkeys(["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"], "/workspace/ca.pem")
+    variables = dict.fromkeys(["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"], "ca.pem")
     return {"files": {"ca.pem": authority.cert_pem.bytes()}, "env": variables}
 
 
@@ -165,6 +165,37 @@ for name in ["api.localhost", "other.localhost", None]:
     assert denied(result) == [("host", f"{name}.localhost:{secure.port}") for name in ("other", "api")]
 
 
+def test_a_client_that_imitates_a_browser_works(secure, trust):
+    """Like Chrome, curl_cffi always sends a dummy Encrypted Client Hello extension."""
+    code = "import curl_cffi, sys; print(curl_cffi.get(sys.argv[1], impersonate='chrome').status_code)"
+    with sandbox(secure, site_packages=True) as box:
+        result = box.run(code, args=[f"https://api.localhost:{secure.port}/"], **trust)
+    assert (result.stdout, result.denied) == ("200\n", []), result.stderr
+
+
+def test_the_outer_name_of_an_encrypted_client_hello_is_checked(secure):
+    """The guest records curl_cffi's ClientHello for each name, and sends it to the allowed host."""
+    code = f"""{RAW}
+import curl_cffi, concurrent.futures
+def client_hello(name):
+    with socket.create_server(("127.0.0.1", 0)) as server, concurrent.futures.ThreadPoolExecutor() as pool:
+        url = f"https://{{name}}:{{server.getsockname()[1]}}/"
+        pool.submit(curl_cffi.get, url, impersonate="chrome", curl_options={{curl_cffi.CurlOpt.NOPROXY: "*"}})
+        with server.accept()[0] as client:
+            header = client.recv(5, socket.MSG_WAITALL)
+            return header + client.recv(int.from_bytes(header[3:], "big"), socket.MSG_WAITALL)
+for name in "api.localhost", "other.localhost":
+    hello, stream = client_hello(name), tunnel("api.localhost:{secure.port}")
+    assert bytes.fromhex("fe0d") in hello
+    stream.sendall(hello)
+    print({{21: "alert", 22: "handshake"}}[stream.recv(1)[0]])
+"""
+    with sandbox(secure, site_packages=True) as box:
+        result = box.run(code)
+    assert result.stdout == "handshake\nalert\n", result.stderr
+    assert denied(result) == [("host", f"other.localhost:{secure.port}")]
+
+
 def test_a_tunnel_carries_only_tls(web):
     code = f"""{RAW}
 stream = tunnel("api.localhost:{web.port}")
@@ -196,7 +227,15 @@ print(stream.makefile("rb").read().count(b"HTTP/1.1 200"))
     assert web.seen == [{"path": "/stubborn", "headers": headers, "size": 2}]
 
 
-def test_requests_with_two_readings_are_refused(web):
+def test_any_method_is_carried(web):
+    code = f"""import urllib.request as web
+print(web.urlopen(web.Request("http://api.localhost:{web.port}/echo", b"hi", method="LIST")).read())
+"""
+    with sandbox(web) as box:
+        assert box.run(code).stdout == "b'hi'\n"
+
+
+def test_ambiguous_requests_are_refused(web):
     line = f"POST http://api.localhost:{web.port}/ HTTP/1.1\r\n"
     cases = {
         line + "Expect: 100-continue\r\nContent-Length: 1\r\n\r\nx": "100",
@@ -223,12 +262,17 @@ def test_requests_with_two_readings_are_refused(web):
 def test_the_cell_has_no_route_of_its_own(web):
     code = f"""{FETCH}
 import socket
-interfaces = open("/proc/net/dev").readlines()[2:]
-print(socket.socket().connect_ex(("127.0.0.1", {web.port})) != 0, len(interfaces))
+print(socket.socket().connect_ex(("127.0.0.1", {web.port})) != 0)
 """
     with sandbox(web) as box:
-        assert box.run(code, args=[f"http://127.0.0.1:{web.port}/"]).stdout == "200\nTrue 1\n"
+        assert box.run(code, args=[f"http://127.0.0.1:{web.port}/"]).stdout == "200\nTrue\n"
     assert web.accepted == 1
+
+
+@pytest.mark.needs_namespaces
+def test_the_cell_has_one_interface(web):
+    with sandbox(web) as box:
+        assert box.run("print(len(open('/proc/net/dev').readlines()[2:]))").stdout == "1\n"
 
 
 def test_without_allow_hosts_there_is_no_proxy():
@@ -289,7 +333,7 @@ def test_connections_end_with_their_session(web):
         assert web.finished.acquire(timeout=20)
 
 
-def test_refusals_go_to_the_run_that_earned_them(web):
+def test_refusals_are_reported_to_the_run_that_caused_them(web):
     with sandbox(web, concurrency=4) as box:
         jobs = [box.submit(FETCH, args=[f"http://n{i}.localhost:{web.port}/"]) for i in range(8)]
         results = [job.result() for job in jobs]
@@ -310,3 +354,15 @@ def test_the_command_line_names_the_refusal_and_the_limit(web):
     done = cli("run", "--allow-host", f"127.0.0.1:{web.port}", "--network-bytes", "10", "-c", FETCH, *urls)
     assert f"refused the host 127.0.0.2:{web.port}" in done.stderr
     assert "network_bytes limit of 10b; raise it with --network-bytes" in done.stderr
+
+
+@pytest.mark.needs_namespaces
+def test_the_rules_hold_after_a_rollback_and_in_a_fork(web):
+    urls = [f"http://{name}.localhost:{web.port}/" for name in ("api", "other")]
+    with sandbox(web) as box, box.session() as session:
+        session.run(f"import sys; sys.argv[1:] = {urls}")
+        assert session.run(f"{FETCH}\n1 / 0", atomic=True).rolled_back
+        with session.fork() as fork:
+            for result in (session.run(FETCH), fork.run(FETCH)):
+                assert result.stdout.startswith("200\nHTTP Error 403")
+                assert [each.target for each in result.denied] == [f"other.localhost:{web.port}"]

@@ -3,13 +3,16 @@
 import errno
 import fcntl
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from support import HUTCH
+from support import HUTCH, landlock_version
+
+pytestmark = pytest.mark.needs_namespaces
 
 NAMESPACES, CGROUP_NAMESPACE, NETWORK_NAMESPACE, SIGCHLD = 0x7C020000, 0x02000000, 0x40000000, 17
 EARLY_NAMESPACES, MOUNT_NAMESPACE, USER_AND_PID_NAMESPACES = 0x4E000000, 0x00020000, 0x30000000
@@ -29,7 +32,7 @@ STEPS = {
     "terminals": ("mount", 3, 0xA),
     "loopback": ("ioctl", 1, 0x8914),
     "undumpable init": ("prctl", 0, 4),
-    "join namespaces": ("setns", 1, 0),
+    "join namespaces": ("setns", 1, MOUNT_NAMESPACE),
     "join the PID namespace": ("setns", 1, 0x20000000),
     "close descriptors": ("close_range", 0, 64),
     "resource limits": ("prlimit64", 1, 11),
@@ -83,9 +86,15 @@ def test_nothing_runs(attempt, box, step, start):
 
 
 def test_nothing_runs_from_a_template_that_lacks_its_own_mounts(attempt):
-    done = attempt(("unshare", -1, 0), "warm")
+    done = attempt(("unshare", 0, MOUNT_NAMESPACE), "warm")
     assert (done.returncode, done.stdout) == (125, "")
     assert "cannot give the template its cgroup and mounts: Input/output error" in done.stderr
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_a_guest_with_a_cgroup_does_not_run_if_it_cannot_hide_its_path(attempt, box, start):
+    done = attempt(("unshare", 0, CGROUP_NAMESPACE), start)
+    assert (done.returncode, done.stdout) == ((125, "") if "cgroup" in box.info.layers else (0, "ran\n"))
 
 
 def test_nothing_runs_in_an_early_init_that_lacks_its_own_mounts(attempt):
@@ -109,3 +118,25 @@ def test_limits_are_sampled_only_if_the_host_refuses_a_cgroup(attempt, box, monk
     else:
         assert (done.returncode, done.stdout) == (125, "")
         assert f"cannot make a cgroup: {os.strerror(number)}; try again" in done.stderr
+
+
+SILENT_STEPS = {
+    "join namespaces": (("setns", 1, NETWORK_NAMESPACE), "not in its cell's net namespace"),
+    "resource limits": (("prlimit64", 1, 11), "Max pending signals"),
+    "bounding set": (("prctl", 1, 21), "its CapBnd is wrong"),
+    "read-only root": (("mount", 3, 0x27), "its root is writable"),
+    "landlock": (("landlock_restrict_self", -1, 0), "not under Landlock"),
+    "seccomp": (("seccomp", -1, 0), "lacks a seccomp filter"),
+}
+
+
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("step", SILENT_STEPS)
+def test_the_check_from_outside_finds_a_step_that_silently_did_nothing(attempt, monkeypatch, step, start):
+    if step == "landlock" and landlock_version() < 3:
+        pytest.skip("before Linux 6.2, Landlock cannot be seen from outside")
+    monkeypatch.setenv("FAILING_ERRNO", "0")
+    fault, message = SILENT_STEPS[step]
+    done = attempt(fault, start)
+    assert (done.returncode, done.stdout) == (125, "")
+    assert re.search(message, done.stderr), done.stderr

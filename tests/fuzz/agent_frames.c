@@ -2,8 +2,8 @@
 #include "fuzz.h"
 
 #include "client/result.h"
-#include "wire/agent.h"
-#include "wire/json_check.h"
+#include "untrusted/json_check.h"
+#include "untrusted/vm_frames.h"
 
 #include <stdlib.h>
 

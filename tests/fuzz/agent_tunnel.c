@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "base/fds.h"
-#include "wire/tunnel.h"
+#include "untrusted/tunnel.h"
 
 #include <event2/event.h>
 #include <signal.h>

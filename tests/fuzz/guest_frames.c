@@ -2,9 +2,9 @@
 #include "fuzz.h"
 
 #include "client/result.h"
-#include "wire/guest.h"
-#include "wire/json_check.h"
-#include "wire/link.h"
+#include "untrusted/guest_frames.h"
+#include "untrusted/json_check.h"
+#include "untrusted/link.h"
 
 #include <event2/event.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 /* The JSON checker against Jansson: it may accept more only in the ways that json_check.h gives. */
 #include "fuzz.h"
 
-#include "wire/json_check.h"
-#include "wire/text.h"
+#include "untrusted/json_check.h"
+#include "untrusted/text.h"
 
 #include <jansson.h>
 #include <string.h>

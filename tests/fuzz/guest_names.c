@@ -1,10 +1,10 @@
 /* A guest's file names and text: the path rules, globs, and what is shown on a terminal. */
 #include "fuzz.h"
 
-#include "wire/glob.h"
-#include "wire/guest.h"
-#include "wire/record.h"
-#include "wire/text.h"
+#include "untrusted/glob.h"
+#include "untrusted/guest_frames.h"
+#include "untrusted/record.h"
+#include "untrusted/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,7 +1,7 @@
 /* The memory that a guest shares with the supervisor, in any state. */
 #include "fuzz.h"
 
-#include "wire/spool.h"
+#include "untrusted/spool.h"
 
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
 /* The head of a request to the proxy, and the host in it. */
-#include "egress/http_request.h"
+#include "untrusted/http_request.h"
 #include "base/buffer.h"
 #include "fuzz.h"
 
@@ -14,19 +14,19 @@ static size_t occurrences(const char *text, const char *word)
     return count;
 }
 
-/* Whatever came in, what goes out is one head with one Host, and no line break but CRLF. */
-static void check_rewritten(const struct http_request *request)
+/* Whatever came in, what goes out is one head with one Host, at most one length, and no line break but CRLF.
+ */
+static void check_rewritten(struct evbuffer *out)
 {
-    struct evbuffer *out = evbuffer_new();
-    if (!out || http_request_write(request, out) < 0 || evbuffer_add(out, "", 1) < 0)
+    if (evbuffer_add(out, "", 1) < 0)
         abort();
     const char *head = (const char *)evbuffer_pullup(out, -1);
     size_t lines = occurrences(head, "\r\n");
     if (strlen(head) + 1 != evbuffer_get_length(out) || occurrences(head, "\nhost:") != 1 ||
         occurrences(head, "\r\n\r\n") != 1 || occurrences(head, "\n") != lines ||
-        occurrences(head, "\r") != lines)
+        occurrences(head, "\r") != lines || occurrences(head, "\n ") + occurrences(head, "\n\t") > 0 ||
+        occurrences(head, "\ncontent-length:") + occurrences(head, "\ntransfer-encoding:") > 1)
         abort();
-    evbuffer_free(out);
 }
 
 static void check_target(const struct endpoint *target)
@@ -46,11 +46,15 @@ static void check_between(const char *before, const uint8_t *data, size_t size, 
     buffer_add_text(&head, before);
     buffer_add(&head, data, size);
     buffer_add_text(&head, after);
-    if (http_request_parse(buffer_text(&head), head.size, &request) != SCAN_DONE)
-        return;
-    check_target(&request.target);
-    if (!request.is_tunnel)
-        check_rewritten(&request);
+    struct evbuffer *out = evbuffer_new();
+    if (http_request_read_head(&request, buffer_text(&head), head.size, out) == SCAN_DONE) {
+        check_target(&request.target);
+        if (!request.is_tunnel)
+            check_rewritten(out);
+        else if (evbuffer_get_length(out) > 0)
+            abort();
+    }
+    evbuffer_free(out);
 }
 
 /* The input also stands for each part of a valid head, so that a short run gets past the first line. */

@@ -1,8 +1,8 @@
 /* A job's source, as the supervisor reads it to choose a template. It can ask only for the listed sets. */
 #include "fuzz.h"
 
-#include "wire/import_lines.h"
-#include "wire/warm_sets.h"
+#include "protocol/warm_sets.h"
+#include "untrusted/import_lines.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,7 +1,8 @@
 /* Option text, for every option: what is accepted is saved and loaded unchanged. And a request's record. */
 #include "fuzz.h"
 
-#include "engine/request.h"
+#include "untrusted/option_text.h"
+#include "untrusted/request.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

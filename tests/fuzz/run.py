@@ -24,7 +24,8 @@ def build():
     flags += ["-Doptimization=1", "-Dc_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all"]
     quietly = {"check": True, "stdout": subprocess.DEVNULL, "env": {**os.environ, "CC": "clang"}}
     subprocess.run(["meson", "setup", "--reconfigure", BUILD, ROOT, *flags], **quietly)
-    subprocess.run(["ninja", "--quiet", "-C", BUILD, *(f"tests/fuzz_{name}" for name in TARGETS)], check=True)
+    targets = [f"tests/fuzz_{name}" for name in TARGETS]
+    subprocess.run(["nice", "ninja", "--quiet", "-C", BUILD, *targets], check=True)
 
 
 def command(name, *flags):

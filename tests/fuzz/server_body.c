@@ -1,10 +1,13 @@
-/* A request's body: JSON into a supervisor's record, forms and base64. */
+/* A request's body: JSON into a supervisor's record, queries, forms and base64. */
 #include "fuzz.h"
 
 #include "base/cleanup.h"
-#include "server/fields.h"
-#include "wire/json_check.h"
-#include "wire/text.h"
+#include "untrusted/json_check.h"
+#include "untrusted/option_text.h"
+#include "untrusted/server_fields.h"
+#include "untrusted/text.h"
+
+#define ALLOWED " command cwd env stdin_base64 timeout data data_base64 end wait signal port path to size "
 
 static void check_items(struct span container)
 {
@@ -22,6 +25,7 @@ static void check_record(struct record record, const struct limits *ceilings)
     assert(record_valid(record));
     for (struct field field; record_next(&record, &field);) {
         const struct option_spec *spec = option_find(field.name);
+        assert(!text_equal(field.name, "session") && !text_equal(field.name, "name"));
         if (text_equal(field.name, "arguments"))
             assert(field.size > 0 && field.data[0] == '[');
         if (!spec || text_equal(field.name, "env"))
@@ -33,16 +37,28 @@ static void check_record(struct record record, const struct limits *ceilings)
 
 static void check_object(struct span object)
 {
-    static const enum form forms[] = { FORM_RUN, FORM_CALL, FORM_SESSION, FORM_SNIPPET };
+    static const enum body_kind kinds[] = { BODY_RUN,     BODY_CALL, BODY_SESSION,
+                                            BODY_SNIPPET, BODY_EXEC, BODY_OPERATION };
     AUTO_OPTIONS struct options options;
     struct error err;
     options_init(&options);
     check_items(object);
-    for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        AUTO_DRAFT struct draft draft = { .ceilings = &options.limits };
-        if (draft_read(&draft, forms[i], object, &err) == 0)
-            check_record(record_of(&draft.record), &options.limits);
+    struct span member = span_plain_member(object, "pid");
+    assert(member.size == 0 || json_check(member.data, member.size));
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        AUTO_BUILDER struct message_builder builder = { .ceilings = &options.limits, .allowed = ALLOWED };
+        if (builder_add_body(&builder, kinds[i], object, &err) == 0)
+            check_record(record_of(&builder.record), &options.limits);
     }
+}
+
+static void check_query(const char *query)
+{
+    struct limits ceilings = { 0 };
+    AUTO_BUILDER struct message_builder builder = { .ceilings = &ceilings, .allowed = " path size wait " };
+    struct error err;
+    if (builder_add_query(&builder, query, query[0] & 1, &err) == 0)
+        check_record(record_of(&builder.record), &ceilings);
 }
 
 static void check_base64(struct span bytes)
@@ -56,13 +72,14 @@ static void check_base64(struct span bytes)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    AUTO_BUFFER struct buffer body = { 0 }, form = { 0 };
+    AUTO_BUFFER struct buffer body = { 0 }, kind = { 0 };
     struct span object;
     struct error err;
     buffer_add(&body, data, size);
     check_base64((struct span){ body.data, body.size });
-    decode_form((struct span){ body.data, body.size }, &form);
-    assert(json_check(form.data, form.size));
+    check_query(buffer_text(&body));
+    decode_form((struct span){ body.data, body.size }, &kind);
+    assert(json_check(kind.data, kind.size));
     if (decode_object(body.data, body.size, &object, &err) == 0)
         check_object(object);
     return 0;

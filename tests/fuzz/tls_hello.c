@@ -1,7 +1,7 @@
 /* The first bytes of a tunnel. */
-#include "egress/tls_hello.h"
-#include "egress/rules.h"
+#include "untrusted/tls_hello.h"
 #include "fuzz.h"
+#include "untrusted/host_rules.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@ static void check(const uint8_t *data, size_t size)
     if (whole == SCAN_DONE && hello.has_name)
         (void)rules_allow_server_name(&(struct endpoint){ .host = "a.test" }, hello.name, hello.name_size);
 
-    /* How the bytes were cut into packets must not change the verdict. */
+    /* How the bytes were cut into packets must not change the result. */
     enum scan early = tls_hello_parse(data, size / 2, &hello);
     if (early != SCAN_MORE && early != whole)
         abort();

@@ -2,7 +2,8 @@
 # Builds, in the folder $1, what the guest machines and the OCI container start from: a minimal
 # Debian 13 as a folder (root/) and as a disk (root.img), and the kernels of Debian 12 and 13.
 # The kernels are only unpacked. They have NVMe and ext4 built in, so they need no initrd.
-# Of their modules the guests get only overlayfs, which `mounts` needs.
+# Of their modules the guests get only overlayfs, which `mounts` and the container engines need.
+# Debian 13's kernel package is kept whole, for `hutch setup microvm`.
 set -eu
 out=$(realpath -m "$1")
 rm -rf --one-file-system "$out"
@@ -10,12 +11,14 @@ mkdir -p "$out"
 
 packages=python3,systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,apparmor
 packages=$packages,procps,mount,kmod,passwd,iproute2,ca-certificates,tzdata,netbase,docker.io,docker-cli
+packages=$packages,podman,crun,uidmap,qemu-system-x86,squashfs-tools
 
 # Runs inside the new system, while its apt still works.
 cat >"$out/finish.sh" <<'INSIDE'
 set -eu
 useradd --create-home --uid 1000 tester
 systemctl --quiet disable docker.service docker.socket containerd.service
+find /etc/systemd -name 'podman*' -type l -delete
 mkdir /payload /kernels
 cd /kernels
 sed s/trixie/bookworm/ /etc/apt/sources.list >/etc/apt/sources.list.d/older.list
@@ -30,6 +33,7 @@ for release in bookworm trixie; do
     find . -name 'overlay.ko*' -exec mv {} "/lib/modules/$version" ';'
     depmod "$version" 2>/dev/null
 done
+mv "$package"_*.deb /usr/src/linux-image.deb
 rm -rf ./*.deb boot lib usr /etc/apt/sources.list.d/older.list
 INSIDE
 

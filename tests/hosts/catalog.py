@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from . import machine, payload
+from . import engines, machine, payload
 from .machine import Machine
 from .oci import Container
 
@@ -23,7 +23,16 @@ SERVICE = ["systemd-run", "--quiet", "--wait", "--pipe", "--collect"]
 # What docs/hosts.md and hutch's own errors tell Docker's users to pass.
 DOCKER_OPTIONS = ("seccomp=unconfined", "apparmor=unconfined", "systempaths=unconfined")
 
-_SET_UP_V2 = """
+# Ubuntu's restriction is a patch to its own kernel. These stand in for its two forms: the namespace
+# is made but grants no capability, or it is refused.
+_ALL_ELSE = "network, signal, dbus, unix, mqueue, ptrace, mount, umount, pivot_root, /{,**} rwlkm, /** pix,"
+_RESTRICTIONS = f"""abi <abi/4.0>,
+profile no_capabilities flags=(attach_disconnected) {{ userns, {_ALL_ELSE} }}
+profile no_namespaces flags=(attach_disconnected) {{ capability, {_ALL_ELSE} }}
+"""
+LOAD_RESTRICTIONS = f"echo {shlex.quote(_RESTRICTIONS)} | apparmor_parser -r"
+
+SET_UP_V2 = """
     mount -t cgroup2 cgroup2 /sys/fs/cgroup; cd /sys/fs/cgroup
     echo +cpu +memory +pids >cgroup.subtree_control
     mkdir no-cpu; echo +memory +pids >no-cpu/cgroup.subtree_control
@@ -37,27 +46,23 @@ _SET_UP_V1 = """
     done
     ln -s cpu,cpuacct cpu; ln -s cpu,cpuacct cpuacct
 """
-# The image holds only links into /usr, which each container gets from the machine.
-_SET_UP_DOCKER = """
-    # On a busy machine dockerd gives up waiting for containerd, so it is started until it stays.
-    for _ in $(seq 10); do
-        dockerd --iptables=false --ip6tables=false --bridge=none --storage-driver=vfs >/tmp/dockerd.log 2>&1 &
-        while [ -e "/proc/$!/exe" ] && ! grep -q 'API listen' /tmp/dockerd.log; do sleep 1; done
-        if grep -q 'API listen' /tmp/dockerd.log; then break; fi
-    done
-    tar -C / -c --no-recursion bin lib lib64 sbin tmp var var/tmp | docker import - links
-"""
+# Without lingering, the end of a login would stop the user's manager, which other tests need.
+_SET_UP_SYSTEMD = "systemctl start systemd-logind user@1000; loginctl enable-linger tester"
 # For each: the Debian release of its kernel, the kernel's command line, and what is run first.
 _MACHINES = {
     "plain_v1": ("bookworm", machine.NO_INIT_SYSTEM, _SET_UP_V1),
-    "plain_v2": ("bookworm", f"lsm=yama {machine.NO_INIT_SYSTEM}", _SET_UP_V2),  # and no Landlock
-    "systemd": ("trixie", machine.SYSTEMD, "systemctl start systemd-logind user@1000"),
+    "plain_v2": ("bookworm", f"lsm=yama {machine.NO_INIT_SYSTEM}", SET_UP_V2),  # and no Landlock
+    "systemd": ("trixie", machine.SYSTEMD, _SET_UP_SYSTEMD),
 }
 
 
 def after(script: str) -> list[str]:
     """A prefix for a command, which runs `script` first in the same process."""
     return ["sh", "-ec", f'{script}\nexec "$@"', "sh"]
+
+
+def restricted_by(profile: str) -> list[str]:
+    return [*AS_TESTER, "aa-exec", "--profile", profile, "--"]
 
 
 def in_delegated_v2(parent: str = "/sys/fs/cgroup") -> list[str]:
@@ -77,34 +82,40 @@ def in_payload(folder: str | Path, argv: list[str]) -> list[str]:
 class Lab(contextlib.ExitStack):
     """Makes what a host needs when it is first needed, and removes it all at the end."""
 
-    def __init__(self, packages: tuple[str, ...] = ()) -> None:
+    def __init__(self, packages: tuple[str, ...] = ("pytest", "pytest-timeout", "hypothesis")) -> None:
         super().__init__()
         self._packages = packages
-        self._machines = self.enter_context(contextlib.ExitStack())
-        self._running: tuple[str, Machine] | None = None
-        self._has_docker = False
+        self._machines: dict[str, Machine] = {}
+        self._done: set[str] = set()
 
     @cached_property
     def payload(self) -> Path:
         return self.enter_context(payload.stage(self._packages))
 
     def guest(self, name: str) -> Machine:
-        """Boots the machine, in place of any other."""
-        if not self._running or self._running[0] != name:
-            self._running, self._has_docker = None, False
-            self._machines.close()
+        """Boots the machine on first use. It then stays up, so tests may ask for machines in any order."""
+        if name not in self._machines:
             kernel, cmdline, set_up = _MACHINES[name]
-            guest = self._machines.enter_context(machine.boot(self.payload, kernel, cmdline))
+            guest = self.enter_context(machine.boot(self.payload, kernel, cmdline))
             guest.sh(set_up)
-            self._running = name, guest
-        return self._running[1]
+            self._machines[name] = guest
+        return self._machines[name]
 
-    def _with_docker(self) -> Machine:
+    def guest_after(self, set_up: str) -> Machine:
+        """The systemd machine, where that script has been run once."""
         guest = self.guest("systemd")
-        if not self._has_docker:
-            guest.sh(_SET_UP_DOCKER)
-            self._has_docker = True
+        if set_up not in self._done:
+            guest.sh(set_up)
+            self._done.add(set_up)
         return guest
+
+    @cached_property
+    def like_docker(self) -> Container:
+        return Container(like=engines.docker_specification(self.guest_after(engines.START_DOCKER)))
+
+    @cached_property
+    def like_a_pod(self) -> Container:
+        return Container(like=engines.pod_specification(self.guest_after(engines.START_DOCKER)))
 
     def here(self, prefix: list[str], argv: list[str]) -> Done:
         command = ["env", "-i", "PATH=/usr/bin:/usr/sbin", *prefix, *in_payload(self.payload, argv)]
@@ -119,10 +130,9 @@ class Lab(contextlib.ExitStack):
         return container.run(self.payload, in_payload(machine.PAYLOAD, argv))
 
     def docker(self, security_options: tuple[str, ...], argv: list[str]) -> Done:
-        shared = [f"--volume={path}:{path}:ro" for path in ("/usr", "/etc", machine.PAYLOAD)]
         options = [f"--security-opt={option}" for option in (*security_options, "no-new-privileges")]
-        run = ["docker", "run", "--rm", "--network=none", "--user=1000:1000", "--cap-drop=ALL"]
-        return on(self._with_docker(), [*run, *shared, *options, "links"], argv)
+        run = engines.docker("--user=1000:1000", "--cap-drop=ALL", *options)
+        return on(self.guest_after(engines.START_DOCKER), run, argv)
 
 
 def on(guest: Machine, prefix: list[str], argv: list[str]) -> Done:
@@ -164,4 +174,36 @@ HOSTS = {
     "systemd-login": Host(Lab.login, cgroup=True, landlock=True, emulated=True),
     "systemd-service": _emulated("systemd", [*SERVICE, "--uid=tester", "--property=Delegate=yes"]),
     "docker": Host(lambda lab, argv: lab.docker(DOCKER_OPTIONS, argv), False, landlock=True, emulated=True),
+}
+
+
+def _after_set_up(set_up: str, prefix: list[str], *, cgroup: bool = False) -> Host:
+    return Host(lambda lab, argv: on(lab.guest_after(set_up), prefix, argv), cgroup, True, emulated=True)
+
+
+def _capped(version: int) -> Host:
+    def run(lab: Lab, argv: list[str]) -> Done:
+        return lab.here([f"{lab.payload}/.venv/bin/landlock-cap", str(version), *_AS_NOBODY], argv)
+
+    return Host(run, cgroup=False)
+
+
+# Hosts for landlock isolation. Nothing on them has been changed for hutch.
+_LIKE_UBUNTU = [f"{machine.PAYLOAD}/.venv/bin/landlock-cap", "4", *restricted_by("no_capabilities")]
+LANDLOCK_HOSTS = {
+    "default-docker-root": _after_set_up(engines.START_DOCKER, engines.docker()),
+    "default-docker-user": _after_set_up(engines.START_DOCKER, engines.docker("--user=1000:1000")),
+    "default-podman-root": _after_set_up(engines.START_PODMAN, engines.podman(rootless=False)),
+    "default-podman-rootless": _after_set_up(engines.START_ROOTLESS_PODMAN, engines.podman(rootless=True)),
+    "restricted-pod": _after_set_up(engines.START_DOCKER, engines.pod(writable_tmp=True)),
+    "restricted-pod-no-tmp": _after_set_up(engines.START_DOCKER, engines.pod(writable_tmp=False)),
+    "like-ubuntu-24.04": _after_set_up(LOAD_RESTRICTIONS, _LIKE_UBUNTU, cgroup=True),
+    "debian-13": HOSTS["systemd-login"],
+    "debian-12": _emulated("plain_v1", AS_TESTER, cgroup=False),
+}
+# The same restrictions on this machine's kernel, where the containment suite runs at full speed.
+LANDLOCK_HOSTS_HERE = {
+    "crun-like-docker": Host(lambda lab, argv: lab.crun(lab.like_docker, argv), cgroup=False),
+    "crun-like-pod": Host(lambda lab, argv: lab.crun(lab.like_a_pod, argv), cgroup=False),
+    "landlock-abi-4": _capped(4),
 }

@@ -1,4 +1,4 @@
-"""A Debian machine under QEMU, for all that must not be changed on the machine that runs the tests."""
+"""A Debian machine under QEMU, for tests that change host-wide settings or need another kernel."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ import json
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CACHE = HERE.parents[1] / "build" / "cache" / "hosts"
 PAYLOAD = "/payload"
+QEMU = "qemu-system-x86_64"
 _DEADLINE_S = 3600
 
 _ROOT = "root=PARTUUID=68757463-01 rootwait rw"
@@ -61,9 +62,9 @@ class Machine:
                 return json.loads(line)
         raise RuntimeError(f"the guest does not answer:\n{self._console.read_text(errors='replace')[-4000:]}")
 
-    def run(self, argv: list[str]) -> subprocess.CompletedProcess[str]:
+    def run(self, argv: list[str], deadline_s: float = _DEADLINE_S) -> subprocess.CompletedProcess[str]:
         self._port.sendall(json.dumps(argv).encode() + b"\n")
-        return subprocess.CompletedProcess(argv, **self.wait_for_answer(_DEADLINE_S))
+        return subprocess.CompletedProcess(argv, **self.wait_for_answer(deadline_s))
 
     def sh(self, script: str) -> str:
         done = self.run(["sh", "-ec", script])
@@ -72,7 +73,7 @@ class Machine:
 
 
 def compile_bytecode(folder: Path) -> None:
-    """With the guests' own Python, but at this machine's speed."""
+    """Runs the guests' Python outside the emulator, which is much faster than compiling inside it."""
     usr = guest_system() / "root" / "usr"
     libraries = usr / "lib" / "x86_64-linux-gnu"
     python = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, usr / "bin" / "python3"]
@@ -81,12 +82,14 @@ def compile_bytecode(folder: Path) -> None:
     )
 
 
-def _qemu_command(kernel: str, cmdline: str, scratch: Path, port_fd: int) -> list[str]:
+def _qemu_command(
+    kernel: str, cmdline: str, emulator: Sequence[str], scratch: Path, port_fd: int
+) -> list[str]:
     system = guest_system()
     return [
-        *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-snapshot"),
+        *(*emulator, "-nodefaults", "-display", "none", "-no-reboot", "-snapshot"),
         # Emulation only: /dev/kvm is often there and yet does not work.
-        *("-accel", "tcg", "-cpu", "qemu64", "-smp", "1", "-m", "3G"),
+        *("-accel", "tcg", "-smp", "1", "-m", "3G"),
         *("-kernel", str(system / f"vmlinuz-{kernel}")),
         *("-append", f"{_ROOT} console=ttyS0 quiet panic=-1 mitigations=off {cmdline}"),
         *("-drive", f"id=root,if=none,format=raw,file={system / 'root.img'}"),
@@ -105,7 +108,9 @@ def _qemu_command(kernel: str, cmdline: str, scratch: Path, port_fd: int) -> lis
 
 
 @contextlib.contextmanager
-def boot(payload: Path, kernel: str, cmdline: str) -> Iterator[Machine]:
+def boot(
+    payload: Path, kernel: str, cmdline: str, emulator: Sequence[str] = (QEMU, "-cpu", "qemu64")
+) -> Iterator[Machine]:
     """`kernel` is a Debian release. The machine has no network, and its disks forget every change."""
     ours, theirs = socket.socketpair()
     with ours, theirs, tempfile.TemporaryDirectory(prefix="hutch-machine-") as name:
@@ -122,7 +127,11 @@ def boot(payload: Path, kernel: str, cmdline: str) -> Iterator[Machine]:
             "1G",
         ]
         subprocess.run(disk, check=True, stdout=subprocess.DEVNULL)
-        command = ["setpriv", "--pdeathsig=KILL", *_qemu_command(kernel, cmdline, scratch, theirs.fileno())]
+        command = [
+            "setpriv",
+            "--pdeathsig=KILL",
+            *_qemu_command(kernel, cmdline, emulator, scratch, theirs.fileno()),
+        ]
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]) as qemu:
             theirs.close()
             try:
@@ -131,3 +140,7 @@ def boot(payload: Path, kernel: str, cmdline: str) -> Iterator[Machine]:
                 yield machine
             finally:
                 qemu.kill()
+
+
+if __name__ == "__main__":
+    guest_system()

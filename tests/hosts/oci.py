@@ -10,17 +10,23 @@ from pathlib import Path
 
 from .machine import PAYLOAD, guest_system
 
-_DOCKER_CAPABILITIES = [
+DEFAULT_CAPABILITIES = [
     f"CAP_{name}"
     for name in (
         *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD"),
         *("NET_BIND_SERVICE", "NET_RAW", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
     )
 ]
+_RESTRICTIONS = {
+    "process": ("user", "capabilities", "noNewPrivileges"),
+    "linux": ("seccomp", "maskedPaths", "readonlyPaths"),
+}
 _CLONE_NEWUSER = 0x10000000
 _ENOSYS = 38
+# The PID namespace ends the container if the test is killed.
+_APART = ["setpriv", "--pdeathsig=KILL", "unshare", "--mount-proc", "--pid", "--kill-child"]
 
-# The part of the default profile that is in hutch's way. The real one is tried under Docker itself.
+# The rules of Docker's default seccomp profile that block hutch. The Docker tests use the whole profile.
 _SECCOMP = {
     "defaultAction": "SCMP_ACT_ALLOW",
     "syscalls": [
@@ -47,6 +53,8 @@ class Container:
     masked_proc: bool = False
     # As a pod with `hostUsers: false`, which Kubernetes demands before it unmasks /proc.
     user_namespace: bool = False
+    # An engine's own configuration, from which to take the user, capabilities, filter and masked paths.
+    like: dict | None = None
 
     def _linux(self) -> dict:
         linux: dict = {"namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]}
@@ -62,7 +70,7 @@ class Container:
         return linux
 
     def _config(self, payload: Path, argv: list[str]) -> dict:
-        capabilities = _DOCKER_CAPABILITIES if self.capabilities else []
+        capabilities = DEFAULT_CAPABILITIES if self.capabilities else []
         scratch = ("/dev", "/dev/shm", "/tmp", "/var/tmp")
         return {
             "ociVersion": "1.0.2",
@@ -92,18 +100,23 @@ class Container:
             "linux": self._linux(),
         }
 
+    def _imitate(self, config: dict) -> dict:
+        for part, names in _RESTRICTIONS.items() if self.like else ():
+            config[part] |= {name: self.like[part].get(name, False) for name in names}
+        return config
+
     def run(self, payload: Path, argv: list[str]) -> subprocess.CompletedProcess[str]:
         with tempfile.TemporaryDirectory(prefix="hutch-oci-") as bundle:
             Path(bundle).chmod(0o755)
             Path(bundle, "root").mkdir()
-            Path(bundle, "config.json").write_text(json.dumps(self._config(payload, argv)))
+            Path(bundle, "config.json").write_text(json.dumps(self._imitate(self._config(payload, argv))))
             # In a mount namespace of its own, crun sees no cgroups (it refuses a host that has both
             # versions), and sees the root at a path that the container's users may reach.
             script = (
                 'umount -lR /sys/fs/cgroup; mount -t tmpfs tmpfs /sys/fs/cgroup; mount --bind "$1" root; '
                 "exec crun --root state --cgroup-manager=disabled run hutch-test"
             )
-            command = ["unshare", "--mount", "sh", "-ec", script, "sh", str(guest_system() / "root")]
+            command = [*_APART, "sh", "-ec", script, "sh", str(guest_system() / "root")]
             return subprocess.run(
                 command, cwd=bundle, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=3600
             )

@@ -26,8 +26,9 @@ _FROM_CHECKOUT = ("tests", "examples", "packaging", "pyproject.toml", "SECURITY.
 
 
 def _dependencies() -> list[str]:
-    """Those of hutch's own that the hosts' tests use: `hutch.connect` needs httpx2."""
-    return [each for each in importlib.metadata.requires("hutch") or () if each.startswith("httpx2")]
+    """All of hutch's but uv, which is large, and of no use with no network."""
+    required = importlib.metadata.requires("hutch") or ()
+    return [each for each in required if "extra ==" not in each and not each.startswith("uv")]
 
 
 def _make_environment(venv: Path, packages: tuple[str, ...]) -> None:
@@ -38,11 +39,12 @@ def _make_environment(venv: Path, packages: tuple[str, ...]) -> None:
     for version in {own.strip(), _GUEST_PYTHON_VERSION}:
         site = venv / "lib" / f"python{version}" / "site-packages"
         shutil.copytree(Path(hutch.__file__).parent, site / "hutch")
-        install = [_BIN / "uv", "pip", "install", "--quiet", "--native-tls", "--link-mode=copy"]
+        install = [_BIN / "uv", "pip", "install", "--quiet", "--system-certs", "--link-mode=copy"]
         wanted = [*_dependencies(), *packages]
         subprocess.run([*install, f"--python-version={version}", "--target", site, *wanted], check=True)
     compile_bytecode(venv / "lib" / f"python{_GUEST_PYTHON_VERSION}")
     (venv / "pyvenv.cfg").write_text("home = /usr/bin\n")
+    shutil.copytree(_BIN.parent / "share/hutch", venv / "share/hutch")
     (venv / "bin").mkdir()
     shutil.copy(_BIN / "hutch", venv / "bin")
     for name in ("python", "python3"):
@@ -56,5 +58,7 @@ def stage(packages: tuple[str, ...]) -> Iterator[Path]:
         present = [str(ROOT / entry) for entry in _FROM_CHECKOUT if (ROOT / entry).exists()]
         subprocess.run(["cp", "-r", *present, folder], check=True)
         _make_environment(folder / ".venv", packages)
+        cap = [ROOT / "tests/hosts/landlock_cap.c", "-o", folder / ".venv/bin/landlock-cap"]
+        subprocess.run(["cc", "-O2", *cap], check=True)
         subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
         yield folder

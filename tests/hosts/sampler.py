@@ -35,7 +35,7 @@ _MEMORY = "import time\nheld = [bytearray(b'x') * 2**20 for _ in range(%d)]\ntim
 _SPIN = "import time\nend = time.process_time() + %f\nwhile time.process_time() < end: pass"
 _FILL = "with open('big', 'wb') as f:\n    for _ in range(16): f.write(bytes(2**20))"
 
-_PROGRAMS = {
+PROGRAMS = {
     "ordinary": ("import subprocess; open('made', 'w').write('x'); subprocess.run(['echo', '42'])", {}),
     "closed": ("import os; os.mkdir('d'); open('d/a', 'w')\nfor p in 'd/a', 'd', '.': os.chmod(p, 0)", {}),
     "status": ("print(open('/proc/self/status').read())", {}),
@@ -49,7 +49,7 @@ _PROGRAMS = {
 }
 
 
-def _summarise(result: hutch.Result) -> dict[str, object]:
+def summarise(result: hutch.Result) -> dict[str, object]:
     return {
         "status": result.status,
         "stdout": result.stdout,
@@ -73,7 +73,7 @@ def _reach_decoys(box: hutch.Sandbox) -> dict[str, object]:
 
 def main() -> None:
     with hutch.Sandbox(timeout=120, concurrency=1) as box:
-        results = {name: _summarise(box.run(code, **options)) for name, (code, options) in _PROGRAMS.items()}
+        results = {name: summarise(box.run(code, **options)) for name, (code, options) in PROGRAMS.items()}
         print(json.dumps(results | {"decoys": _reach_decoys(box)}))
 
 

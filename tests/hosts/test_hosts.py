@@ -73,3 +73,9 @@ def test_the_cpu_share_is_bounded(results):
 def test_disk_is_bounded(results):
     assert "No space left" in results["disk"]["stderr"]
     assert "disk" in results["disk"]["limits_hit"]
+
+
+@pytest.mark.parametrize("name", ["user-no-cgroup", "crun-user", "v1-delegated", "systemd-login"])
+def test_checkpoints(lab, name):
+    done = HOSTS[name].run(lab, ["python", "tests/checkpoints/main_job.py"])
+    assert done.stdout == "memory_limit True 1\n", done.stderr

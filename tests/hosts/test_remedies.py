@@ -6,19 +6,11 @@ import shlex
 
 import pytest
 
-from .catalog import AS_TESTER, DOCKER_OPTIONS, SERVICE, on
+from .catalog import AS_TESTER, DOCKER_OPTIONS, LOAD_RESTRICTIONS, SERVICE, on, restricted_by
 from .oci import Container
 
 pytestmark = pytest.mark.slow
 HELLO = ["hutch", "run", "-c", "print(6 * 7)"]
-
-# Ubuntu's restriction is a patch to its own kernel. These stand in for its two forms: the namespace
-# is made but grants no capability, or it is refused.
-ALL_ELSE = "network, signal, dbus, unix, mqueue, ptrace, mount, umount, pivot_root, /{,**} rwlkm, /** pix,"
-RESTRICTIONS = f"""abi <abi/4.0>,
-profile no_capabilities flags=(attach_disconnected) {{ userns, {ALL_ELSE} }}
-profile no_namespaces flags=(attach_disconnected) {{ capability, {ALL_ELSE} }}
-"""
 
 
 def refusal(done):
@@ -62,13 +54,9 @@ def test_a_sysctl_that_blocks_namespaces(lab, name):
 
 def install_at(guest, prefix):
     """A copy of the environment, so that no test's profile applies to another's hutch."""
-    guest.sh(f"echo {shlex.quote(RESTRICTIONS)} | apparmor_parser -r")
+    guest.sh(LOAD_RESTRICTIONS)
     guest.sh(f"cp -a /payload/.venv {shlex.quote(prefix)}")
     return [f"{prefix}/bin/hutch", *HELLO[1:]]
-
-
-def restricted_by(profile):
-    return [*AS_TESTER, "aa-exec", "--profile", profile, "--"]
 
 
 @pytest.mark.parametrize(

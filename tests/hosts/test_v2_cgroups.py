@@ -18,7 +18,8 @@ with hutch.Sandbox(**options) as first, hutch.Sandbox(**options) as second, firs
     assert session.run("x = 6").ok and second.run("pass").ok and session.run("x * 7").value == 42
     trees = glob.glob("**/hutch-sandbox-*", root_dir="/sys/fs/cgroup", recursive=True)
     parents = ["/" + os.path.dirname(tree) for tree in trees]
-    print(json.dumps({"before": before, "after": own(), "parents": parents}))
+    notices = first.info.notices + second.info.notices
+    print(json.dumps({"before": before, "after": own(), "parents": parents, "notices": notices}))
 """
 KILLED_MID_RUN = """
 import os, signal, hutch
@@ -44,7 +45,7 @@ def assert_all_goes(guest):
 
 def test_a_login_gets_a_scope_for_each_sandbox_and_itself_stays(lab):
     seen = places(lab.login(two_sandboxes()))
-    assert seen["after"] == seen["before"]
+    assert (seen["after"], seen["notices"]) == (seen["before"], [])
     assert len(set(seen["parents"])) == 2
     assert all("/user@1000.service/" in parent and parent.endswith(".scope") for parent in seen["parents"])
     assert_all_goes(lab.guest("systemd"))
@@ -60,6 +61,23 @@ def test_a_delegated_service_keeps_its_sandboxes_beneath_it(lab):
     seen = places(on(lab.guest("systemd"), service, two_sandboxes()))
     assert seen["parents"] == [seen["before"]] * 2
     assert seen["after"] == seen["before"] + "/hutch-caller"
+    [notice] = seen["notices"]  # the second Sandbox moved nothing
+    assert "hutch-caller" in notice and "move_caller" in notice
+
+
+def test_a_service_that_declines_the_move_stays_and_gets_a_scope(lab):
+    service = [*SERVICE, "--property=Delegate=yes"]
+    seen = places(on(lab.guest("systemd"), service, two_sandboxes(move_caller=False)))
+    assert (seen["after"], seen["notices"]) == (seen["before"], [])
+    assert all(parent.endswith(".scope") for parent in seen["parents"])
+
+
+def test_with_no_systemd_a_caller_that_declines_the_move_has_no_cgroup(lab):
+    run = "hutch run --no-move-caller"
+    script = f"{run} --json -c pass; {run} --require=cgroup -c pass; cat /proc/$$/cgroup"
+    done = on(lab.guest("plain_v2"), in_delegated_v2(), ["sh", "-c", script])
+    assert "sampled_limits" in done.stdout and "hutch-caller" not in done.stdout
+    assert "move_caller is off" in done.stderr
 
 
 def test_a_service_that_can_get_no_cgroup_is_told_how(lab):
@@ -74,7 +92,7 @@ def test_a_named_parent_is_used_and_nothing_is_moved(lab):
     guest = lab.guest("plain_v2")
     guest.sh("mkdir /sys/fs/cgroup/named")
     seen = places(on(guest, [], two_sandboxes(cgroup_parent="/sys/fs/cgroup/named")))
-    assert seen == {"before": "/", "after": "/", "parents": ["/named"] * 2}
+    assert seen == {"before": "/", "after": "/", "parents": ["/named"] * 2, "notices": []}
     assert_all_goes(guest)
 
 

@@ -38,7 +38,7 @@ def load(advisories):
 
 
 def sample(records):
-    """For every package, up to ten ends of ranges, where mistakes would be, and two releases between."""
+    """For each package, up to ten versions at which a range starts or ends, and two other releases."""
     ends, listed = defaultdict(set), defaultdict(set)
     for affected in (affected for record in records for affected in record["affected"]):
         name = canonicalize_name(affected["package"]["name"])
@@ -56,7 +56,7 @@ def sample(records):
 
 
 def respelt(record):
-    """The same record to the OSV schema, without the three forms in which osv-scanner 2.2 misses a match."""
+    """An equivalent record that avoids the three forms in which osv-scanner 2.2 misses a match."""
     record = copy.deepcopy(record)
     for affected in record["affected"]:
         # It does not normalise the name in a record, such as jw.util.

@@ -210,3 +210,11 @@ def test_no_build_backend_ever_runs(wheels, tmp_path, route):
         capture_output=True,
     )
     assert marker.exists()
+
+
+def test_a_lock_for_another_python_is_refused(wheels, tmp_path):
+    wheel(wheels, "a", "1")
+    text = image.build("box", ["a"]).lock.read_text()
+    (tmp_path / "pylock.toml").write_text(text.replace('requires-python = ">=', 'requires-python = "<'))
+    with pytest.raises(image.BuildError, match="it needs Python <3"):
+        image.build("box", lock="pylock.toml")

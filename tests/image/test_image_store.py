@@ -39,11 +39,11 @@ def test_a_guest_uses_an_image_and_can_install_nothing(wheels):
     finally:
         os.umask(previous)
     code = """
-import os, sys
+import os, sys, tempfile
 print('a' in sys.modules)
 import a
 print(os.path.exists(a.__cached__), a.main.__code__.co_filename == a.__file__)
-for folder in ('/tmp', os.path.dirname(a.__file__)):
+for folder in (tempfile.gettempdir(), os.path.dirname(a.__file__)):
     try:
         open(folder + '/new.py', 'w').close()
         print('wrote')
@@ -59,7 +59,7 @@ for folder in ('/tmp', os.path.dirname(a.__file__)):
 
 def test_package_code_runs_only_inside_and_its_caches_are_kept(wheels, tmp_path):
     marker = tmp_path / "ran"
-    escape = f"import os; os.path.isdir({str(tmp_path)!r}) and open({str(marker)!r}, 'w').close()"
+    escape = f"import os; os.system('touch {marker} 2>/dev/null')"
     fill = """
 cache = os.path.expanduser('~/.cache/matplotlib')
 if not os.path.exists(cache):
@@ -186,6 +186,24 @@ def test_format_1_still_opens(old_image, tmp_path):
     assert (result.stdout, result.sandbox.image_digest) == ("1\n", old.digest)
 
 
+@pytest.mark.needs_namespaces  # it has a root file system
+def test_format_2_still_opens(home, tmp_path):
+    """Its base is a few stand-in files. Never rebuild the fixture: later releases must open it."""
+    subprocess.run(["tar", "-xf", FORMAT_1.with_name("format-2.tar.gz"), "-C", home.parent], check=True)
+    [old] = image.list_images()
+    assert (old.base.reference, old.rootfs) == ("localhost/old:1", str(old.path / "rootfs"))
+    assert image.verify("old") == []
+    db = export(tmp_path / "osv.zip", record("X-1", "b"), record("D-1", "zlib", ecosystem="Debian:12"))
+    assert found(image.scan("old", db=db)) == {("b", "X-1", None), ("zlib", "D-1", None)}
+    (old.path / "rootfs/usr/bin/python3").unlink()
+    (old.path / "rootfs/usr/bin/python3").symlink_to("other")
+    assert image.verify("old") == ["changed: rootfs/usr/bin/python3"]
+    if not os.path.exists(old.python):
+        pytest.skip(f"the fixture is for {old.python}")
+    with hutch.Sandbox(image="old", rootfs="/") as box:
+        assert box.run("import os; print(os.environ['FROM_THE_BASE'])").stdout == "yes\n"
+
+
 def rewrite(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
@@ -211,10 +229,20 @@ def test_verify_finds(old_image, damage, problem):
     assert image.verify("old")[0] == problem
 
 
-@pytest.mark.parametrize(("text", "message"), [('"format": 2', "upgrade hutch"), ("{", "damaged")])
+@pytest.mark.parametrize(
+    ("text", "message"), [('"format": 3', "upgrade hutch"), ('"format": 2', "damaged"), ("{", "damaged")]
+)
 def test_an_image_that_cannot_be_read_says_so_and_can_be_removed(old_image, text, message):
     rewrite(old_image / "image.json", '"format": 1', text)
     with pytest.raises(OptionError, match=message):
         image.show("old")
     image.remove("old")
     assert not old_image.exists()
+
+
+@pytest.mark.parametrize("isolation", [None, "landlock"])
+def test_an_images_scripts_are_on_the_path(wheels, isolation):
+    wheel(wheels, "a", "1", {"a.py": "import sys\ndef main(): print(sys.argv[1:])\n"}, script="tool = a:main")
+    image.build("box", ["a"])
+    with hutch.Sandbox(image="box", isolation=isolation) as box:
+        assert box.exec("tool 'a b'").stdout == "['a b']\n"

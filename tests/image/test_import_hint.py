@@ -1,6 +1,6 @@
 import pytest
 
-from support import cli
+from support import cli, host
 
 
 def test_a_missing_package_gets_a_hint_after_its_error(box):
@@ -9,7 +9,7 @@ def test_a_missing_package_gets_a_hint_after_its_error(box):
     [hint] = result.stderr.removeprefix(result.error.traceback).splitlines()
     assert "'absent_package'" in hint
     assert "hutch image build" in hint
-    assert "hutch" not in result.error.traceback
+    assert "hutch" not in host.with_usual_paths(result.error.traceback)
 
 
 def test_the_command_line_and_sessions_show_it_once(box):

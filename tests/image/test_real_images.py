@@ -1,14 +1,12 @@
 """Images of real packages, from the package index that this machine is set up for."""
 
-import os
-import shutil
 import subprocess
 
 import pytest
 
 import hutch
 from hutch import image
-from support import CACHE
+from image.rootfs import can_be_made, debian_rootfs
 from support.images import export, record, wheel
 
 pytestmark = pytest.mark.slow
@@ -35,26 +33,9 @@ def test_pandas_and_matplotlib_analyse_a_csv():
 
 @pytest.fixture(scope="module")
 def rootfs():
-    root = CACHE / "rootfs-bookworm"
-    if not root.exists():
-        if os.geteuid() != 0 or not shutil.which("debootstrap"):
-            pytest.skip("making a root file system needs root and debootstrap")
-        draft = root.with_suffix(".draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
-        # In a mount namespace of its own, so that a debootstrap that dies leaves nothing mounted.
-        command = [
-            "unshare",
-            "--mount",
-            "debootstrap",
-            "--variant=minbase",
-            "--include=python3",
-            "bookworm",
-            draft,
-        ]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        draft.rename(root)
-    return root
+    if not can_be_made():
+        pytest.skip("making a root file system needs root and debootstrap")
+    return debian_rootfs()
 
 
 def test_an_image_on_a_debootstrap_rootfs(rootfs, wheels, tmp_path):

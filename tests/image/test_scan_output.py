@@ -1,12 +1,14 @@
 import json
 import os
 import subprocess
+from datetime import date
 from pathlib import Path
 
 import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
+from hutch import image
 from hutch._errors import HutchError, OptionError
 from support import HUTCH
 from support.images import HIGH, export, record, write_tree
@@ -103,3 +105,52 @@ def test_the_program_in_an_ascii_locale_and_a_closed_pipe(tmp_path):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_sarif_leaves_waived_findings_out_of_the_results():
+    waiver = image.Waiver(id="CVE-1", reason="Not reachable.", expires=date(2999, 1, 1))
+    report = image.scan(requirements="bad.txt", db="osv.zip", policy=image.Policy(waivers=[waiver]))
+    [run] = report.to_sarif()["runs"]
+    notes = [note["message"]["text"] for note in run["invocations"][0]["toolExecutionNotifications"]]
+    assert (run["results"], run["tool"]["driver"]["rules"]) == ([], [])
+    assert "Waived: a 1 has a vulnerability (high): X-1. Fixed in 2. Reason: Not reachable." in notes
+
+
+def finding(name, file=None, id="X-1", severity="high", score=None):
+    package = image.Package("kernel", name, "1", "upstream", file=file)
+    return image.Finding(package, id, (), "", severity, score, malicious=False, fixed_in=None)
+
+
+def sarif_run(*findings):
+    return image.Report("test", (), findings, (image.Gap("system", "all", "no data"),), ()).to_sarif()[
+        "runs"
+    ][0]
+
+
+def test_every_sarif_result_has_a_lasting_location_and_its_own_fingerprint(tmp_path):
+    run = sarif_run(
+        finding("linux"),
+        finding("a", str(tmp_path / "my files/r.txt")),
+        finding("b", "/h/images/.store/my-box-k3_9x0qa/rootfs/var/lib/dpkg/status"),
+        finding("c", "/h/images/.store/my-box-77777777/rootfs/var/lib/dpkg/status"),
+    )
+    assert [r["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for r in run["results"]] == [
+        "kernel/linux",
+        "my%20files/r.txt",
+        *["file:///h/images/my-box/rootfs/var/lib/dpkg/status"] * 2,
+    ]
+    assert len({result["partialFingerprints"]["primaryLocationLineHash"] for result in run["results"]}) == 4
+    assert '"locations": []' not in json.dumps(run)
+
+
+def test_a_sarif_rules_score_agrees_with_the_severity():
+    rules = sarif_run(
+        finding("a", id="harmless", severity="low", score=9.8),
+        finding("a", id="no score", severity="high"),
+        finding("a", id="unrated", severity="unrated"),
+        finding("a", id="mixed", severity="critical", score=9.8),
+        finding("b", id="mixed", severity="low", score=9.8),
+    )["tool"]["driver"]["rules"]
+    scores = {rule["id"]: rule["properties"].get("security-severity") for rule in rules}
+    assert scores == {"harmless": "2.0", "no score": "8.0", "unrated": None, "mixed": "9.8"}
+    assert all(rule["fullDescription"]["text"] and rule["help"]["text"] for rule in rules)

@@ -46,7 +46,7 @@ def random_debian_version(chance):
 def test_debian_order_is_dpkgs():
     chance = random.Random(4)
     versions = sorted({*DEBIAN_EDGES, *(random_debian_version(chance) for _ in range(800))}, key=debian_key)
-    # Agreeing on every neighbour in a total order is agreeing on every pair.
+    # The order is total, so it is enough to compare each version with the next.
     claims = [f"{a} {'eq' if debian_key(a) == debian_key(b) else 'lt'} {b}" for a, b in pairwise(versions)]
     script = 'while read -r a op b; do dpkg --compare-versions "$a" "$op" "$b" || echo "$a $op $b"; done'
     control = "2 lt 1\n"

@@ -48,7 +48,8 @@ def test_a_code_agent_runs_in_the_sandbox_with_a_host_tool(box, tmp_path):
     decoy.touch()
     steps = [
         "print('before'); price('coffee')",
-        f"import os\ncost, pid = price(item='tea')\nprint(os.path.exists({str(decoy)!r}))\ncost",
+        f"import os\ncost, pid = price(item='tea')\n"
+        f"try: open({str(decoy)!r})\nexcept OSError: print(False)\ncost",
         "try: final_answer([cost * cups, pid])\nexcept Exception: pass\nprint('not reached')",
     ]
     with agent_for(box, *steps) as agent:

@@ -3,16 +3,42 @@
 import asyncio
 import base64
 import importlib.metadata
+import os
+import re
+import subprocess
+import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
 
-from support import HUTCH, cli
+import hutch
+from support import HUTCH, ROOT, cli, host
+
+OPTIONS = set(re.findall(r"^\[options\.(\w+)\]", (ROOT / "src/options/table.toml").read_text(), re.MULTILINE))
 
 
-def converse(talk, *flags):
+@pytest.fixture(scope="module", params=["sdk2", pytest.param("sdk1", marks=pytest.mark.slow)])
+def sdk(request, tmp_path_factory):
+    """The server's variables. Beside LangChain's adapters, the `mcp` extra installs version 1."""
+    if request.param == "sdk2":
+        return {}
+    folder = tmp_path_factory.mktemp("sdk")
+    (extra,) = (each.partition(";")[0] for each in importlib.metadata.requires("hutch") if each[:3] == "mcp")
+    install = ["pip", "install", "--python", sys.executable, "--target", folder, "--compile-bytecode"]
+    install += [extra, "langchain-mcp-adapters==0.3.2"]
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", "--system-certs", *install], check=True)
+    assert list(folder.glob("mcp-1.*.dist-info"))
+    return {"PYTHONPATH": str(folder)}
+
+
+def converse(talk, *flags, sdk=None, env=None):
     async def main():
-        async with Client(StdioServerParameters(command=HUTCH, args=["mcp", *flags])) as client:
+        variables = {**host.variables(), **(sdk or {}), **(env or {})}  # the client passes on few of its own
+        async with Client(
+            StdioServerParameters(command=HUTCH, args=["mcp", *flags], env=variables)
+        ) as client:
+            assert client.server_info.version == hutch.__version__
+            assert (client.protocol_version < "2026") == bool(sdk)  # version 1 knows no later protocol
 
             async def call(tool, **arguments):
                 return await client.call_tool(tool, arguments)
@@ -26,10 +52,12 @@ def text(answer):
     return answer.content[0].text
 
 
-def test_code_files_pictures_and_reset():
+def test_code_files_pictures_and_reset(sdk):
     async def talk(call, tools):
         assert f"pandas {importlib.metadata.version('pandas')}" in tools["run_python"].description
         assert "Network: none" in tools["run_python"].description
+        assert tools["get_file"].annotations.read_only_hint
+        assert tools["run_python"].annotations.open_world_hint is False
 
         await call("put_file", path="in/a.json", content='{"n":  21}')
         await call("put_file", path="b.bin", content="AP\n8=", encoding="base64")
@@ -38,7 +66,11 @@ def test_code_files_pictures_and_reset():
         assert (answer.is_error, text(answer)) == (False, "status: ok\n[stdout]\nb'\\x00\\xff'\n[value]\n42")
         assert text(await call("list_files")) == "b.bin\nin/a.json"
         assert text(await call("get_file", path="/workspace/in/a.json")) == '{"n":  21}'
-        assert (await call("get_file", path="b.bin")).content[0].resource.blob == "AP8="
+        printed = text(await call("run_python", code="import os; print(os.path.abspath('in/a.json'))"))
+        assert text(await call("get_file", path=printed.splitlines()[-1])) == '{"n":  21}'
+        assert ("folder is /workspace" in tools["run_python"].description) == ("\n/workspace/" in printed)
+        resource = (await call("get_file", path="b.bin")).content[0].resource
+        assert (resource.blob, resource.mime_type) == ("AP8=", "application/octet-stream")
 
         plot = "import matplotlib.pyplot as plt; plt.plot([1, 3]); plt.savefig('p.png'); plt.show()"
         account, image = (await call("run_python", code=plot)).content
@@ -54,15 +86,16 @@ def test_code_files_pictures_and_reset():
         assert answer.is_error and "NameError" in text(answer)
         assert text(await call("list_files")) == "(no files)"
 
-    converse(talk, "--site-packages", "--timeout", "2m")
+    converse(talk, "--site-packages", "--timeout", "2m", sdk=sdk)
 
 
-def test_the_operator_sets_the_policy_and_mistakes_are_explained():
+def test_the_operator_sets_the_policy_and_mistakes_are_explained(sdk):
     async def talk(call, tools):
         for fact in ("timeout=1s", "memory=128m", "standard library only", "only: a.invalid"):
             assert fact in tools["run_python"].description
         arguments = {name for tool in tools.values() for name in tool.input_schema["properties"]}
-        assert arguments == {"code", "path", "content", "encoding"}
+        # The one option among them can only be lowered; test_mcp_workspace.py checks that.
+        assert arguments & OPTIONS == {"timeout"}
 
         answer = await call("run_python", code="import time; kept = 1; time.sleep(20)", timeout=60)
         assert answer.is_error and "time limit" in text(answer)
@@ -70,26 +103,29 @@ def test_the_operator_sets_the_policy_and_mistakes_are_explained():
 
         for tool, arguments, cause in [
             ("get_file", {"path": "missing"}, "missing"),
-            ("get_file", {"path": "../x"}, "leaves the workspace"),
+            ("get_file", {"path": "../x"}, "No such file"),
             ("put_file", {"path": "a", "content": "?", "encoding": "base64"}, "base64"),
-            ("run_python", {"code": "import os; os._exit(0)"}, "session has ended"),
+            ("run_python", {"code": "import os; os._exit(0)"}, "rolled back" if is_undone else "has ended"),
         ]:
             answer = await call(tool, **arguments)
             assert answer.is_error and cause in text(answer)
-        assert text(await call("run_python", code="'kept' in dir()")).endswith("False")
+        assert text(await call("run_python", code="'kept' in dir()")).endswith(str(is_undone))
 
-    converse(talk, "--timeout", "1", "--memory", "128m", "--max-chars", "500", "--allow-host", "a.invalid")
+    is_undone = host.has_namespaces()
+    converse(
+        talk, "--timeout", "1", "--memory", "128m", "--max-chars", "500", "--allow-host", "a.invalid", sdk=sdk
+    )
 
 
 @pytest.mark.slow
-def test_cancelling_a_call_interrupts_it_and_keeps_the_state():
+def test_cancelling_a_call_interrupts_it_and_keeps_the_state(sdk):
     async def talk(call, _):
         await call("run_python", code="import time; kept = 7")
         with pytest.raises(asyncio.TimeoutError):
             await asyncio.wait_for(call("run_python", code="time.sleep(100); kept = 0"), 2)
         assert text(await call("run_python", code="kept")).endswith("7")
 
-    converse(talk, "--timeout", "2m")
+    converse(talk, "--timeout", "2m", sdk=sdk)
 
 
 @pytest.mark.slow
@@ -102,6 +138,13 @@ def test_an_expired_session_is_replaced_and_the_model_is_told():
         assert not (await call("run_python", code="1")).is_error
 
     converse(talk, "--idle-timeout", "2")
+
+
+def test_an_sdk_that_is_too_old_is_refused(tmp_path):
+    (tmp_path / "mcp-1.18.0.dist-info").mkdir()
+    (tmp_path / "mcp-1.18.0.dist-info/METADATA").write_text("Name: mcp\nVersion: 1.18.0\n")
+    done = cli("mcp", env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    assert done.returncode == 125 and "pip install 'mcp>=1.24" in done.stderr
 
 
 def test_a_bad_flag_fails_before_serving():

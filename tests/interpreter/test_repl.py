@@ -2,7 +2,7 @@ import os
 
 import pexpect
 
-from support import HUTCH, cli
+from support import HUTCH, cli, host
 
 
 def piped(text, *flags):
@@ -19,12 +19,18 @@ def test_lines_are_gathered_into_statements():
     assert "ZeroDivisionError" in done.stderr and "SyntaxError" in done.stderr
 
 
+def test_magics_are_gathered_too():
+    done = piped("!echo a\nfor n in [1, 2]:\n    x = !echo $n\n    print(x)\n\n%%sh\nv=b\necho $v\n\n7 %4\n")
+    assert (done.stdout, done.stderr) == ("a\n['1']\n['2']\nb\n3\n", "")
+
+
 def test_limits_and_endings_are_explained():
     done = piped(
         "import os, time\ntime.sleep(20)\nos._exit(0)\n'os' in dir()\nexit(3)\n1\n", "--timeout", "1"
     )
-    assert (done.returncode, done.stdout) == (3, "False\n")
-    assert "raise it with --timeout" in done.stderr and "session has ended" in done.stderr
+    assert (done.returncode, done.stdout) == (3, f"{host.has_namespaces()}\n")
+    assert "raise it with --timeout" in done.stderr
+    assert ("it was undone" if host.has_namespaces() else "session has ended") in done.stderr
 
 
 def terminal(home):

@@ -62,7 +62,7 @@ if __name__ == "__main__":
         ("raise SystemExit", "SystemExit"),
         ("def g(): pass", "NameError"),
         ("def f(): raise KeyError(1)", "KeyError"),
-        ("def f(): return {1}", "TypeError"),
+        ("def f(): return object()", "TypeError"),
         ("def f(): x = []; x.append(x); return x", "ValueError"),
         ("class C:\n def __reduce__(self): return int, ()\ndef f(): return C()", "TypeError"),
     ],
@@ -73,8 +73,8 @@ def test_a_call_that_does_not_return_data_is_an_error(box, code, kind):
 
 
 def test_arguments_that_are_not_data_are_refused_on_the_host(box):
-    with pytest.raises(hutch.OptionError, match="set is not JSON data"):
-        box.call(ECHO, "echo", [{1}])
+    with pytest.raises(hutch.OptionError, match="object is not JSON data"):
+        box.call(ECHO, "echo", [object()])
 
 
 async def double(n):

@@ -14,11 +14,14 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from support.processes import children
+
 HUTCH = str(Path(sys.executable).with_name("hutch"))
 ALICE, BOB = "alice-0123456789abcdef", "bob-0123456789abcdef"
 PATIENCE_S = 60
 # It outlasts any test's patience, and still ends by itself.
 SLEEPER = "import time; print('started', flush=True); time.sleep(100)"
+MEMORY_HOG = "import time; held = b'x' * (128 << 20); time.sleep(30)"
 
 
 def until(condition):
@@ -92,15 +95,20 @@ class Stream:
 
 
 class Server:
-    def __init__(self, folder, *flags, keys=True, env=None, program=HUTCH):
+    def __init__(
+        self, folder, *flags, keys=True, env=None, program=HUTCH, exit_code=0, pass_fds=(), prefix=()
+    ):
         self.log_path = folder / "log.jsonl"
         self.streams = []
+        self.exit_code = exit_code
         command = [program, "serve", "--listen=127.0.0.1:0", "--allow-no-cgroup", "--timeout=120", *flags]
         if keys:
             (folder / "keys").write_text(f"alice {ALICE}\nbob {BOB}\n")
             command += ["--key-file", str(folder / "keys")]
         with self.log_path.open("wb") as log:
-            self.process = subprocess.Popen(command, stderr=log, env=environment(folder, **env or {}))
+            self.process = subprocess.Popen(
+                [*prefix, *command], stderr=log, env=environment(folder, **env or {}), pass_fds=pass_fds
+            )
         until(lambda: self.process.poll() is not None or '"listening"' in self.log_path.read_text())
         assert self.process.poll() is None, self.log_path.read_text()
         self.url = until(lambda: self.logged("listening"))[0]["url"]
@@ -114,7 +122,7 @@ class Server:
             stream.close()
         self.process.send_signal(signal.SIGTERM)
         try:
-            assert self.process.wait(PATIENCE_S) == 0, self.log_path.read_text()[-4000:]
+            assert self.process.wait(PATIENCE_S) == self.exit_code, self.log_path.read_text()[-4000:]
         finally:
             self.process.kill()
 
@@ -158,6 +166,12 @@ class Server:
         )
         return self.streams[-1]
 
+    def command(self, session, command, *, key=ALICE, **fields):
+        """A streamed command of a session."""
+        body = {"command": command, "stream": True, **fields}
+        self.streams.append(Stream(self.send("POST", f"{session}/exec", body, key=key)))
+        return self.streams[-1]
+
     def occupy(self, **how):
         """A run that has started, and keeps its slot until it is closed."""
         stream = self.stream(SLEEPER, **how)
@@ -174,9 +188,12 @@ class Server:
         samples = (sample for family in families for sample in family.samples)
         return sum(s.value for s in samples if s.name == f"hutch_{name}" and s.labels == labels)
 
+    def launcher(self):
+        [pid] = children(self.process.pid)
+        return pid
+
     def supervisors(self):
-        pid = self.process.pid
-        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        return children(self.launcher())
 
     def peak_memory_bytes(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import re
 import select
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -21,11 +23,22 @@ def run_request(code, key=ALICE):
     return head(f"Content-Length: {len(body)}", key=key) + body
 
 
+def chunked(data, trailers=b""):
+    return b"%x\r\n%s\r\n0\r\n%s\r\n" % (len(data), data, trailers)
+
+
 def is_closed(sock):
     try:
         return bool(select.select([sock], [], [], 0)[0]) and sock.recv(1 << 20) == b""
     except ConnectionError:
         return True
+
+
+def has_read_everything(server):
+    """True if the kernel holds no byte for the server, at either end of any connection."""
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    port = f":{server.port:04X}"
+    return all(row[4] == "00000000:00000000" for row in rows if port in (row[1][-5:], row[2][-5:]))
 
 
 def test_a_connection_serves_many_requests_each_under_its_own_key(server):
@@ -48,17 +61,66 @@ def test_a_pipelined_request_does_not_borrow_a_key(server):
 
 
 @pytest.mark.parametrize(
-    ("method", "framing"),
+    ("method", "framing", "body"),
     [
-        (b"QUERY", "Content-Length: 40"),
-        (b"HEAD", "Transfer-Encoding: chunked"),
-        (b"POST", "Transfer-Encoding: gzip"),
+        (b"HEAD", f"Content-Length: {len(HEALTH)}", HEALTH),
+        (b"HEAD", "Transfer-Encoding: chunked", chunked(HEALTH)),
+        (b"CONNECT", f"Content-Length: {len(HEALTH)}", HEALTH),
+        (b"UNHEARD", f"Content-Length: {len(HEALTH)}", HEALTH),
+        (b"POST", "Transfer-Encoding: gzip", HEALTH),
+        (b"POST", "Content-Length: 0\r\nTransfer-Encoding: chunked", HEALTH),
+        (b"POST", f"Content-Length: 0\r\nContent-Length: {len(HEALTH)}", HEALTH),
     ],
 )
-def test_a_body_that_was_not_read_is_never_taken_for_a_request(server, method, framing):
+def test_a_body_is_never_taken_for_a_request(server, method, framing, body):
     with server.socket() as sock:
         sock.sendall(head(framing).replace(b"POST", method))
-        assert b"Connection: close" in sock.makefile("rb").read()
+        select.select([sock], [], [], 0.1)
+        sock.sendall(body)
+        sock.shutdown(socket.SHUT_WR)
+        assert re.findall(rb"HTTP/1.1 (\d)", sock.makefile("rb").read()) == [b"4"]
+
+
+def test_a_body_may_be_chunked_and_its_trailers_are_not_headers(server):
+    body = b'5;name=value\r\n{"cod\r\n' + chunked(b'e": "print(1)"}', b"Origin: null\r\n")
+    with server.socket() as sock:
+        for _ in range(2):
+            sock.sendall(head("Transfer-Encoding: Chunked") + body)
+            assert read_reply(sock).json["stdout"] == "1\n"
+
+
+def test_endless_trailers_count_against_the_cap(server):
+    with server.socket() as sock:
+        sock.sendall(head("Transfer-Encoding: chunked") + b"0\r\n" + b"X: y\r\n" * (3 << 19))
+        assert read_reply(sock).problem == (413, "too_large")
+
+
+def test_an_offer_to_upgrade_to_http_2_is_ignored(server):
+    """Java's client and `curl --http2` make it."""
+    offer = b"\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    with server.socket() as sock:
+        for request in (HEALTH, run_request(""), HEALTH):
+            sock.sendall(request.replace(b"\r\n", offer, 1))
+            assert read_reply(sock).json["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("request_head", "stays_open"),
+    [
+        (b"GET /healthz HTTP/1.0", False),
+        (b"GET /healthz HTTP/1.0\r\nConnection: Keep-Alive", True),
+        (b"GET /healthz HTTP/1.1\r\nConnection: close", False),
+        (b"GET http://localhost/healthz?a={b}|c HTTP/1.1\r\nEmpty:\r\nName: caf\xc3\xa9", True),
+    ],
+)
+def test_a_connection_stays_open_if_the_client_wants_that(server, request_head, stays_open):
+    with server.socket() as sock:
+        sock.sendall(request_head + b"\r\n\r\n")
+        reply = read_reply(sock)
+        assert reply.status == 200 and reply.headers["Date"]
+        assert (reply.headers["Connection"] != "close") == stays_open
+        sock.sendall(HEALTH)
+        assert bool(sock.recv(1)) == stays_open
 
 
 def test_a_request_may_come_a_byte_at_a_time(server):
@@ -69,7 +131,7 @@ def test_a_request_may_come_a_byte_at_a_time(server):
         assert read_reply(sock).json["stdout"] == "1\n"
 
 
-def test_a_client_may_wait_for_leave_to_send(server):
+def test_a_client_may_wait_for_100_continue(server):
     with server.socket() as sock:
         sock.sendall(head("Content-Length: 11", "Expect: 100-continue"))
         assert sock.recv(4096).startswith(b"HTTP/1.1 100")
@@ -88,16 +150,26 @@ def test_http_1_0_gets_its_stream(server):
 
 def test_wrong_routes_and_methods(server):
     assert server.get("/v1/nothing").problem == (404, "not_found")
-    for method in ("GET", "PATCH", "QUERY"):
+    for method in ("GET", "PATCH"):
         reply = server.request(method, "/v1/run")
         assert (reply.status, reply.headers["Allow"]) == (405, "POST")
 
 
-@pytest.mark.parametrize("junk", [b"\r\n", b"\x16\x03\x01\0\r\n\r\n", head("Content-Length: -1"), head("x")])
+@pytest.mark.parametrize(
+    "junk",
+    [
+        b"\x16\x03\x01\0",
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+        head("Content-Length: -1"),
+        head(f"Content-Length: {10**30}"),
+        head("x"),
+        head("Transfer-Encoding: chunked") + b"z\r\n",
+    ],
+)
 def test_what_is_not_http_is_refused(server, junk):
     with server.socket() as sock:
         sock.sendall(junk)
-        assert read_reply(sock).status == 400
+        assert read_reply(sock).problem == (400, "malformed")
 
 
 def test_the_head_is_capped(server):
@@ -118,7 +190,7 @@ def test_the_body_is_capped(server):
 @pytest.mark.parametrize(("key", "status"), [("wrong", 401), (ALICE, 413)])
 def test_a_refusal_comes_before_the_body(server, key, status):
     with server.socket() as sock:
-        sock.sendall(head(f"Content-Length: {10**30}", key=key))
+        sock.sendall(head(f"Content-Length: {10**18}", key=key))
         assert read_reply(sock).status == status
 
 
@@ -147,7 +219,8 @@ def test_a_tenants_unfinished_bodies_are_bounded_and_its_own(serve):
             stack.enter_context(server.socket()).sendall(
                 head(f"Content-Length: {4 << 20}") + b" " * 4_100_000
             )
-        until(lambda: server.post("/v1/run", large).status == 429)
+        until(lambda: has_read_everything(server))
+        assert server.post("/v1/run", large).status == 429
         assert (
             server.post("/v1/run", large, key=BOB).status
             == server.post("/v1/run", {"code": ""}).status

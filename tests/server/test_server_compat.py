@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import json
 import os
 import subprocess
@@ -97,6 +98,20 @@ def test_overload_is_said_as_each_client_expects(serve):
     assert (reply.status, reply.json["code"]) == (503, -503)
 
 
+def test_verl_gets_a_504_while_it_can_still_try_again(serve):
+    server = serve("--compat=sandboxfusion", "--concurrency=1")
+    # verl waits compile_timeout + run_timeout + 10 seconds. This value shortens the test.
+    body = {"code": "import time; time.sleep(1.5)", "language": "python", "compile_timeout": -6}
+    assert server.run(**body, path="/run_code")["status"] == "Success"  # only the wait is limited
+    running = server.occupy()
+    with contextlib.closing(server.send("POST", "/run_code", {**body, "compile_timeout": 10})) as patient:
+        assert server.post("/run_code", body).status == 504
+        assert 900 < server.logged("request")[-1]["duration_ms"] < (body["compile_timeout"] + 10) * 1000
+        assert server.metric("queued") == 1
+        running.close()
+        assert json.load(patient.getresponse())["status"] == "Success"
+
+
 def test_dify_takes_json_or_a_form(server):
     body = {"language": "python3", "code": "print('a&b=c + é')", "preload": "1 / 0", "enable_network": True}
     data = {"stdout": "a&b=c + é\n", "stderr": "", "error": "", "exit_code": 0}
@@ -123,7 +138,7 @@ def test_dify_lists_the_guests_packages(server, serve):
     assert {"name": "pytest", "version": pytest.__version__} in found
 
 
-def test_an_early_refusal_is_in_the_routes_own_words(server):
+def test_an_early_refusal_is_in_the_routes_own_format(server):
     with server.socket() as sock:
         sock.sendall(b"POST /v1/sandbox/run?a=b HTTP/1.1\r\nContent-Length: 5\r\n\r\n")
         assert read_reply(sock).json["code"] == -401
@@ -149,6 +164,7 @@ def test_the_sandbox_fusion_client(serve, monkeypatch):
 
 
 DIFY_CLIENT = """
+import contextlib
 import json
 from graphon.dsl import SandboxCodeExecutionError, SandboxCodeExecutor
 from graphon.nodes.code.entities import CodeLanguage

@@ -90,7 +90,7 @@ def test_each_tenant_has_its_own_template(server):
     assert seed(ALICE) == seed(ALICE) != seed(BOB)
 
 
-def test_sigterm_finishes_the_work_in_hand(serve):
+def test_sigterm_finishes_the_work_in_progress(serve):
     server = serve()
     stream = server.stream("print(ask())", tools=["ask"])
     stream.wait_for("tool_call")
@@ -132,7 +132,7 @@ def test_a_supervisor_that_dies_is_a_fault_and_is_replaced(serve):
 def test_health_follows_whether_a_guest_can_run(serve, tmp_path):
     needed = tmp_path / "mounted"
     needed.mkdir()
-    server = serve(f"--mount={needed}:/data")
+    server = serve(f"--mount={needed}:{needed}")
     assert server.get("/healthz").status == 200
     needed.rmdir()
     os.kill(server.supervisors()[0], signal.SIGKILL)
@@ -163,9 +163,14 @@ def test_metrics_count_and_logs_keep_no_secret(serve):
     assert not any(secret in log for secret in ("SECRET", ALICE, session.rpartition("/")[2]))
 
 
-def test_it_tells_systemd_when_it_is_ready(serve):
+@pytest.mark.parametrize("abstract", [False, True])
+def test_it_tells_systemd_when_it_is_ready_and_stopping(serve, tmp_path_factory, abstract):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind("")
+        manager.bind("" if abstract else str(tmp_path_factory.mktemp("manager") / "notify"))
         manager.settimeout(PATIENCE_S)
-        serve(env={"NOTIFY_SOCKET": "@" + manager.getsockname()[1:].decode()})
+        name = manager.getsockname()
+        server = serve(env={"NOTIFY_SOCKET": "@" + name[1:].decode() if abstract else name})
         assert manager.recv(100) == b"READY=1"
+        server.process.send_signal(signal.SIGTERM)
+        assert manager.recv(100) == b"STOPPING=1"
+        server.process.wait(PATIENCE_S)

@@ -182,3 +182,25 @@ def test_a_client_that_leaves_cancels_its_run(server, stream):
     connection.close()
     until(lambda: server.metric("running") == 0)
     assert server.metric("runs_total", status="cancelled") == before + 1
+
+
+@pytest.mark.parametrize(
+    ("encoded", "decoded"),
+    [
+        ("", ""),
+        ("+/+/aGk=", "fbffbf6869"),
+        ("-_-_aGk", "fbffbf6869"),
+        ("aG\r\nk=\r\n", "6869"),
+        ("aA==", "68"),
+        (" /+/", None),
+        ("aGk=aGk=", None),
+        ("aGkhb", None),
+        ("aG!k", None),
+        ("aGé", None),
+        ("aGk=\0", None),
+    ],
+)
+def test_base64_has_either_alphabet_and_optional_padding(server, encoded, decoded):
+    code = "import sys; print(sys.stdin.buffer.read().hex(), end='')"
+    reply = server.post("/v1/run", {"code": code, "stdin_base64": encoded})
+    assert (reply.status, reply.json.get("stdout")) == (400 if decoded is None else 200, decoded)

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hutch
-from support.processes import cgroups, descendants, template, warden
+from support.processes import cgroups, descendants, factory, template
 
 THREADS = 32
 HOG = "import time\nkept = [b'x' * 2**20 for _ in range(48)]\ntime.sleep(5)"
@@ -48,12 +48,12 @@ def one(box, number):
 
 
 def holdings(supervisor):
-    """Taken once the spares are made and the used cells are gone."""
+    """What the Sandbox holds, measured once its number of processes has stopped changing."""
     history = []
     while len(history) < 5 or len(set(history[-5:])) > 1:
         history.append(len(descendants(supervisor)))
         time.sleep(0.2)
-    own = [os.getpid(), supervisor, warden(supervisor), template(supervisor)]
+    own = [os.getpid(), supervisor, factory(supervisor), template(supervisor)]
     return {
         "memory_kib": sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4 for pid in own),
         "descriptors": sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in own),
@@ -61,6 +61,12 @@ def holdings(supervisor):
         "processes": history[-1],
         "cgroups": len(cgroups(supervisor)),
     }
+
+
+def grown_between(before, after, **more_slack):
+    # The number of cells made in advance varies a little, and so does the size of a heap.
+    slack = {"memory_kib": 2048, "descriptors": 80, "mounts": 0, "processes": 10, "cgroups": 25, **more_slack}
+    return [name for name in slack if after[name] > before[name] + slack[name]]
 
 
 def soak(runs):
@@ -75,9 +81,7 @@ def soak(runs):
             verdicts += sum(threads.map(share, range(THREADS)), collections.Counter())
             marks.append(holdings(box._supervisor.pid))
             print(f"after {end:,} runs: {marks[-1]}", flush=True)
-    # The pool may hold a few spares more or less, and a heap a few pages.
-    slack = {"memory_kib": 2048, "descriptors": 80, "mounts": 0, "processes": 10, "cgroups": 25}
-    return verdicts, [name for name in slack if marks[1][name] > marks[0][name] + slack[name]]
+    return verdicts, grown_between(*marks)
 
 
 if __name__ == "__main__":

@@ -45,13 +45,34 @@ def exit_code_from_a_fork(box):
     return os.waitpid(pid, 0)[1] >> 8
 
 
-def warden(supervisor):
-    return children(children(supervisor)[0])[0]
+def spawner(supervisor):
+    return children(supervisor)[0]
+
+
+def named(parent, name):
+    return [pid for pid in children(parent) if Path(f"/proc/{pid}/comm").read_text() == name + "\n"]
+
+
+def brokers(supervisor):
+    """Only landlock isolation has one. It starts the factory and the sampler."""
+    return named(spawner(supervisor), "hutch-broker")
+
+
+def factory(supervisor):
+    [parent] = brokers(supervisor) or [spawner(supervisor)]
+    return named(parent, "hutch-factory")[0]
+
+
+def samplers(supervisor):
+    [parent] = brokers(supervisor) or [factory(supervisor)]
+    return named(parent, "hutch-sampler")
 
 
 def template(supervisor):
     return next(
-        pid for pid in children(warden(supervisor)) if b"boot.py" in Path(f"/proc/{pid}/cmdline").read_bytes()
+        pid
+        for pid in children(factory(supervisor))
+        if b"boot.py" in Path(f"/proc/{pid}/cmdline").read_bytes()
     )
 
 
@@ -67,3 +88,19 @@ def cgroups(supervisor):
         ]:
             found += [folder for folder, _, _ in os.walk(tree)]
     return found
+
+
+def checkpoint_bytes(supervisor):
+    """What a Sandbox's checkpoints take, as the kernel counts it. Only root can look."""
+    for fd in Path(f"/proc/{supervisor}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            if "read-only" in os.listdir(fd):
+                return sum(_blocks(each) for each in os.scandir(fd)) * 512
+    raise AssertionError("the supervisor has no folder for checkpoints")
+
+
+def _blocks(entry):
+    try:
+        return entry.stat().st_blocks
+    except FileNotFoundError:
+        return 0

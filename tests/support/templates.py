@@ -1,10 +1,9 @@
 """Gets a Sandbox's templates started, and asks a guest which one it came from."""
 
 import json
+import time
 
-from . import wait_until
-
-# The agent's record of the modules that its template loaded: {} in the bare template.
+# The agent's record of the modules that its template loaded: {} if the template loaded none.
 RECORD = "getattr(getattr(getattr(__import__('_hutch'), 'warm', 0), 'graph', 0), 'modules', {})"
 
 
@@ -20,5 +19,11 @@ def held(box, *names, **options):
     return set(json.loads(result.stdout))
 
 
-def warm_up(box, *names, seconds=120, **options):
-    return wait_until(lambda: (found := held(box, *names, **options)) >= {*names} and found, seconds)
+def warm_up(box, *names, seconds=300, **options):
+    """Each check is a run, so the pauses grow, to leave the cores to a template that is slow to load."""
+    start = time.monotonic()
+    while not (found := held(box, *names, **options)) >= {*names}:
+        waited = time.monotonic() - start
+        assert waited < seconds, f"no template holds {names}"
+        time.sleep(0.01 + waited / 30)
+    return found

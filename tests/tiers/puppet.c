@@ -1,8 +1,9 @@
 /*
- * Stands in for QEMU, as a kernel that a guest has taken over. A run's stdin is a series of frames, and the
- * puppet sends each back under the run's own id, or acts on it if it is one of the orders below.
+ * Stands in for QEMU or Firecracker, as a kernel that a guest has taken over. A run's stdin is a series of
+ * frames, and the puppet sends each back under the run's own id, or acts on it if it is one of the orders
+ * below.
  */
-#include "wire/protocol.h"
+#include "protocol/frames.h"
 
 #include <fcntl.h>
 #include <stdbool.h>
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -115,9 +117,32 @@ static int serve(char **argv)
     return 0;
 }
 
+/* Firecracker has the kernel's command line in a file, and connects to hutch when its guest asks it to. */
+static int act_as_firecracker(char **argv)
+{
+    const struct sockaddr_un address = { AF_UNIX, "/tmp/vsock_1" };
+    char configuration[2048] = "";
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (fd != STREAM_FD || connect(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
+        read(open("/machine/firecracker.json", O_RDONLY), configuration, sizeof configuration - 1) <= 0)
+        return 1;
+    if (!strstr(configuration, "microvm-init probe"))
+        return serve(argv);
+    put(STREAM_FD, "booted", strlen("booted"));
+    return 0;
+}
+
+#ifndef VERSION
+#define VERSION "1.16.1"
+#endif
+
 int main(int argc, char **argv)
 {
     char text[64];
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        return puts("Puppet v" VERSION) < 0;
+    if (strcmp(argv[0], "/firecracker") == 0)
+        return act_as_firecracker(argv);
     if (argc == 2) { /* the control: the same probe, unconfined */
         probe(argv[1], text, sizeof text);
         return puts(text) < 0;

@@ -1,4 +1,4 @@
-"""A made-up kernel, root file system and QEMU, for tests that need no real guest."""
+"""A made-up kernel, root file system and monitor, for tests that need no real guest."""
 
 import os
 import struct
@@ -30,11 +30,11 @@ def make_rootfs(folder):
     return folder
 
 
-def make_puppet(folder):
-    program = folder / "bin" / "qemu-system-x86_64"
+def make_puppet(folder, name="qemu-system-x86_64", *flags):
+    program = folder / "bin" / name
     program.parent.mkdir(parents=True)
     source = Path(__file__).with_name("puppet.c")
-    subprocess.run(["cc", "-D_GNU_SOURCE", f"-I{ROOT / 'src'}", source, "-o", program], check=True)
+    subprocess.run(["cc", "-D_GNU_SOURCE", f"-I{ROOT / 'src'}", source, *flags, "-o", program], check=True)
     return program
 
 
@@ -52,7 +52,16 @@ def monitors(pid=None):
 
 
 def is_monitor(pid):
-    return _read(Path(f"/proc/{pid}/cmdline")).partition("\0")[0].endswith("qemu-system-x86_64")
+    return (
+        _read(Path(f"/proc/{pid}/cmdline"))
+        .partition("\0")[0]
+        .endswith(("qemu-system-x86_64", "/firecracker"))
+    )
+
+
+def status(process):
+    lines = (process / "status").read_text().splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
 def _read(path):

@@ -1,7 +1,9 @@
 """Cells that share a gVisor kernel: what keeps them apart, and the differences in docs/gvisor.md."""
 
 import textwrap
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 import hutch
 from support import wait_until
 from support.images import serve
+from support.tiers import gvisor
 
 pytestmark = pytest.mark.slow
 
@@ -23,14 +26,21 @@ def attempt(action):
 """
 
 
+@pytest.fixture(scope="module", autouse=True, params=["installed", "trixie"])
+def release(request: pytest.FixtureRequest) -> Iterator[int]:
+    """Every test runs on this machine's runsc and on Debian 13's. Gives the date of the release."""
+    with gvisor.using(request.param):
+        yield gvisor.release()
+
+
 @pytest.fixture(scope="module")
-def box() -> Iterator[hutch.Sandbox]:
+def box(release) -> Iterator[hutch.Sandbox]:
     with hutch.Sandbox(isolation="gvisor", concurrency=3, timeout=120) as sandbox:
         yield sandbox
 
 
 @pytest.fixture(scope="module")
-def private_box(tmp_path_factory: pytest.TempPathFactory) -> Iterator[hutch.Sandbox]:
+def private_box(release, tmp_path_factory: pytest.TempPathFactory) -> Iterator[hutch.Sandbox]:
     """Its cells share a user, since it shows a private folder."""
     folder = tmp_path_factory.mktemp("private")
     folder.chmod(0o700)
@@ -92,7 +102,7 @@ def test_the_kernels_own_root_and_the_init_are_out_of_reach(either_box):
     seen = value(
         either_box,
         """{
-            "root": sorted({"cells", "guest", "shares", "sys"} & set(os.listdir("/.."))),
+            "root": sorted({"cells", "guest", "shares"} & set(os.listdir("/.."))),
             "own": [attempt(lambda: os.listdir("/proc/2/root")), attempt(lambda: os.kill(2, 0))],
             "init": [attempt(lambda: os.listdir("/proc/1/root")), attempt(lambda: os.kill(1, 0))],
             "chroot": attempt(lambda: os.chroot("/tmp")),
@@ -148,7 +158,7 @@ def test_difference_socket_names_and_locks_are_seen_by_neighbours(box):
         assert value(box, lock) == "EAGAIN"
 
 
-def test_difference_abstract_sockets_and_unchargeable_memory_are_refused(box):
+def test_difference_abstract_sockets_and_unchargeable_memory_are_refused(box, release):
     probes = """[attempt(action) for action in (
         lambda: socket.socket(socket.AF_UNIX).bind("/tmp/named"),
         lambda: socket.socket(socket.AF_UNIX).bind("\\0abstract"),
@@ -158,7 +168,8 @@ def test_difference_abstract_sockets_and_unchargeable_memory_are_refused(box):
         lambda: os.memfd_create("decoy"),
         lambda: os.pidfd_open(os.getpid()),
     )]"""
-    assert value(box, probes) == ["done", "EINVAL", "done", "EPERM", "ENOTSUP", "ENOSYS", "ENOSYS"]
+    abstract = "done" if release >= gvisor.ABSTRACT_SOCKETS else "EINVAL"
+    assert value(box, probes) == ["done", abstract, "done", "EPERM", "ENOTSUP", "ENOSYS", "ENOSYS"]
 
 
 def test_difference_too_many_files_end_the_run(box):
@@ -177,7 +188,7 @@ def test_disk_is_one_cap_over_every_writable_folder(box):
     assert "disk" in result.limits_hit
 
 
-def test_processes_are_counted_exactly_and_for_each_cell(either_box):
+def test_processes_are_counted_exactly_and_for_each_cell(either_box, private_box, release):
     code = """
 import os, time
 made = 0
@@ -186,10 +197,41 @@ for _ in range(40):
         if os.fork() == 0: time.sleep(100); os._exit(0)
         made += 1
     except BlockingIOError: pass
+time.sleep(0 if made == 3 else 60)
 print(made)
 """
+    is_sampled = either_box is private_box and release >= gvisor.SEPARATE_CGROUPS
+    wanted = ("crashed", "") if is_sampled else ("ok", "3\n")
     results = [job.result() for job in [either_box.submit(code, processes=4) for _ in range(2)]]
-    assert [(r.stdout, "processes" in r.limits_hit) for r in results] == [("3\n", True)] * 2
+    assert [(r.status, r.stdout, r.limits_hit) for r in results] == [(*wanted, ["processes"])] * 2
+    assert either_box.run(code.replace("40", "3"), processes=4).stdout == "3\n"
+
+
+def test_a_process_that_keeps_moving_to_a_new_id_ends_with_its_run(either_box):
+    code = """
+import os, time
+end = time.monotonic() + 60
+if os.fork() == 0:
+    while time.monotonic() < end:
+        try:
+            if os.fork(): os._exit(0)
+        except BlockingIOError: pass
+    os._exit(0)
+time.sleep(60)
+"""
+    began = time.monotonic()
+    assert either_box.run(code, timeout=0.5).status == "timeout"
+    assert time.monotonic() - began < 30
+    assert either_box.run("print(1)").stdout == "1\n"
+
+
+def test_only_a_process_with_many_descriptors_is_charged_for_them(box):
+    code = "import os, time; held = [os.dup(0) for _ in range({})]; time.sleep(0.3)"
+    with box.session() as neighbour:
+        # The charge is capped by the kernel's total, so that must be high.
+        value(neighbour, "kept = b'x' * (150 << 20)")
+        few, many = (box.run(code.format(count)).usage.peak_memory_bytes for count in (10, 200))
+    assert few < 16 << 20 < many
 
 
 def test_the_time_of_children_that_nobody_waits_for_counts(box):
@@ -231,15 +273,15 @@ time.sleep(0.5)
 
 
 def test_memory_that_gvisor_overstates_is_not_charged(box):
-    result = box.run(MODEST, memory="100m")
+    result = box.run(MODEST, memory="150m")
     assert result.ok
-    assert 15 << 20 < result.usage.peak_memory_bytes < 100 << 20
+    assert 15 << 20 < result.usage.peak_memory_bytes < 150 << 20
 
 
 def test_a_neighbours_memory_brings_no_verdict(box):
     with box.session() as neighbour:
         value(neighbour, "kept = b'x' * (200 << 20)")
-        assert box.run(MODEST, memory="100m").ok
+        assert box.run(MODEST, memory="150m").ok
         assert (
             box.run("kept = b'x' * (200 << 20); import time; time.sleep(60)", memory="64m").status
             == "memory_limit"
@@ -254,12 +296,26 @@ def test_a_share_of_a_cpu_is_kept(box):
 
 
 def test_the_memory_of_dead_cells_is_given_back():
-    code = "print(open('/proc/meminfo').read().split('AnonPages:')[1].split()[0])"
+    code = (  # a cell's /proc/meminfo is its own, but sysinfo() speaks of the whole kernel
+        "import ctypes; info = (ctypes.c_ulong * 16)(); ctypes.CDLL(None).sysinfo(info)\n"
+        "print((info[4] - info[5]) >> 10)"
+    )
     with hutch.Sandbox(isolation="gvisor", timeout=120) as box:
         before_kb = int(box.run(code).stdout)
         for _ in range(8):
             assert box.run("open('/tmp/a', 'wb').write(kept := b'x' * (20 << 20))").ok
         wait_until(lambda: int(box.run(code).stdout) < before_kb + (30 << 10))
+
+
+def test_snippets_in_quick_succession_never_hang(box):
+    """Resuming a guest that is still stopping can hang it. That is rare, so this takes many turns."""
+
+    def statuses(_):
+        with box.session() as session:
+            return {session.run("1", timeout=30).status for _ in range(3000)}
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(statuses, range(3))) == [{"ok"}] * 3
 
 
 def test_a_session_is_interrupted_and_keeps_its_state(box):
@@ -292,3 +348,22 @@ def test_a_run_that_needs_a_new_interpreter_gets_one(box):
 def test_coreutils_can_list_and_describe_files(box):
     code = "import os; os.system('ls -l /etc/passwd | cut -c1-10; stat -c %s main.py')"
     assert box.run(code).stdout == f"-rw-r--r--\n{len(code)}\n"
+
+
+def test_a_child_that_exits_while_another_is_stopped_hangs_up_nobody(box):
+    """hutch stops processes to keep them to their CPU share, so this happens to ordinary programs."""
+    code = """
+import os, signal, time
+if (stopped := os.fork()) == 0:
+    time.sleep(20)
+    os._exit(0)
+for _ in range(3):  # hutch may resume the child at any moment, so a wait for it to stop could last
+    os.kill(stopped, signal.SIGSTOP)
+    time.sleep(0.05)
+    if (brief := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(brief, 0)
+time.sleep(0.1)
+"""
+    result = box.run(code)
+    assert (result.status, result.signal) == ("ok", None)

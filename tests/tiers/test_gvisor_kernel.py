@@ -15,10 +15,20 @@ import hutch
 from hutch import image
 from hutch._tiers import gvisor
 from support import cli, wait_until
+from support.tiers.gvisor import using
 from tiers.stand_ins import descendants
 
 slow = pytest.mark.slow
 SLEEPER = "import time; print(flush=True); time.sleep(200)"
+
+
+@pytest.fixture(params=["installed", "trixie"])
+def _release(request):
+    with using(request.param):
+        yield
+
+
+on_both_releases = pytest.mark.usefixtures("_release")
 
 
 def arguments(pid):
@@ -53,6 +63,7 @@ def test_a_missing_runsc_is_named_and_nothing_falls_back(monkeypatch, tmp_path):
     assert (done.returncode, "HUTCH_RUNSC" in done.stderr) == (125, True)
 
 
+@pytest.mark.needs_namespaces
 def test_a_program_that_is_not_runsc_is_refused(monkeypatch, tmp_path):
     program = tmp_path / "runsc"
     program.write_text("#!/bin/sh\necho something else\n")
@@ -82,6 +93,7 @@ def test_setup_and_doctor_try_it():
 
 
 @slow
+@on_both_releases
 def test_its_parts_are_runsc_and_the_go_in_it():
     runsc, go = gvisor.components()
     assert f"runsc version {runsc.version}\n" in subprocess.check_output([runsc.path, "--version"], text=True)
@@ -98,6 +110,7 @@ def test_a_layer_that_it_lacks_cannot_be_required():
 
 
 @slow
+@on_both_releases
 def test_runsc_is_confined_and_leaves_nothing():
     others = set(descendants())
     with hutch.Sandbox(isolation="gvisor") as box:
@@ -112,7 +125,9 @@ def test_runsc_is_confined_and_leaves_nothing():
             for kind in "user", "mnt", "pid", "net", "ipc", "uts":
                 assert (process / "ns" / kind).readlink() != Path("/proc/self/ns", kind).readlink()
         mounts = [line.split() for line in Path(f"/proc/{runsc}/mounts").read_text().splitlines()]
-        assert sorted(mount[1] for mount in mounts if not mount[3].startswith("ro")) == ["/proc", "/tmp"]
+        # The newest releases pin a namespace in their state folder.
+        writable = [mount[1] for mount in mounts if not mount[3].startswith("ro") and mount[2] != "nsfs"]
+        assert sorted(writable) == ["/proc", "/tmp"]
         assert not Path(f"/proc/{runsc}/root/etc").exists()
     wait_until(lambda: not any(arguments(pid)[0] for pid in processes))
 
@@ -162,6 +177,7 @@ def test_fresh_gives_each_run_a_kernel():
 
 
 @slow
+@on_both_releases
 @pytest.mark.parametrize("cgroup_parent", [None, "none"], ids=["cgroup", "sampled"])
 def test_the_host_caps_memory_that_no_cell_is_charged(cgroup_parent):
     """Full pipes that are only in flight on a socket have no owner that a sample could find."""
@@ -204,15 +220,19 @@ with hutch.Sandbox(isolation="gvisor", mounts={"data": "/data"}) as box:
 
 
 @slow
+@on_both_releases
 def test_an_ordinary_user():
     user = {"user": 54322, "group": 54322, "extra_groups": []} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shutil.copytree(Path(hutch.__file__).parent, folder / "hutch")
+        shutil.copy(gvisor.components()[0].path, folder)
         (folder / "data").write_text("private")
         (folder / "data").chmod(0o600)
         for path in [folder, *folder.rglob("*")] if user else []:
             os.chown(path, user["user"], user["group"])
         command = ["/usr/bin/python3" if user else sys.executable, "-c", AS_A_USER]
-        said = subprocess.check_output(command, cwd=folder, env={"PATH": "/usr/bin"}, text=True, **user)
+        said = subprocess.check_output(
+            command, cwd=folder, env={"PATH": f"{folder}:/usr/bin"}, text=True, **user
+        )
     assert said == "1000 private\nmemory_limit\n"

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,7 +19,7 @@ import hutch
 from hutch import image
 from support import CACHE, cli, wait_until
 from support.images import export, record, write_tree
-from support.tiers.microvm import MICROVM
+from support.tiers.microvm import KERNEL_RECORD, KVM_MONITOR, MICROVM, USES_FIRECRACKER
 from tiers import stand_ins
 
 pytestmark = pytest.mark.slow
@@ -40,7 +41,7 @@ def shown(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def opened(shown):
-    """One Sandbox for most tests, and its QEMU."""
+    """One Sandbox for most tests, and its monitor."""
     others = stand_ins.monitors()
     with MICROVM.open(mounts={shown: "/data"}) as box:
         yield box, lambda: stand_ins.monitors() - others
@@ -52,28 +53,48 @@ def vm(opened):
 
 
 def test_the_guest_has_a_kernel_of_its_own_with_cgroup_v2(vm):
-    guest = json.loads((CACHE / "microvm-home/microvm/kernel.json").read_text())
+    guest = json.loads((CACHE / "microvm-home" / KERNEL_RECORD).read_text())
     result = vm.run("import os; print(os.uname().release, open('/proc/self/cgroup').read())")
     release, cgroup = result.stdout.split()
     assert (release, cgroup[:3]) == (guest["release"], "0::")
     assert {"microvm", "confined_vmm", "cgroup", "seccomp", "landlock"} <= set(result.sandbox.layers)
-    assert len({"kvm", "emulation"} & set(result.sandbox.layers)) == 1
+    assert {"kvm", "emulation"} & set(result.sandbox.layers) == {"kvm" if KVM_MONITOR else "emulation"}
+    assert ("firecracker" in result.sandbox.layers) == USES_FIRECRACKER
 
 
-def test_qemu_is_confined(opened):
+def test_the_guest_cannot_have_guests_of_its_own(vm):
+    flags = set(vm.run("print(open('/proc/cpuinfo').read())").stdout.split())
+    assert flags & {"sse2", "svm", "vmx"} == {"sse2"}
+
+
+def test_the_guest_knows_the_time(vm):
+    before = time.time()
+    assert before - 60 < float(vm.run("import time; print(time.time())").stdout) < time.time() + 60
+
+
+def test_the_monitor_is_confined(opened):
     process = Path(f"/proc/{min(opened[1]())}")
-    status = dict(
-        line.split(":\t") for line in (process / "status").read_text().splitlines() if ":\t" in line
-    )
-    assert "0" not in status["Uid"].split()
-    assert (int(status["CapPrm"], 16), int(status["CapBnd"], 16), status["NoNewPrivs"]) == (0, 0, "1")
+    has_jailer = "jailer" in opened[0].info.layers
+    assert has_jailer == (USES_FIRECRACKER and os.geteuid() == 0)
+    status = stand_ins.status(process)
+    assert "0" not in (status["Uid"] + " " + status["Gid"] + " " + status["Groups"]).split()
+    assert (int(status["CapPrm"], 16), status["NoNewPrivs"]) == (0, "1")
     assert int(status["Seccomp_filters"]) >= 2  # ours and its own
-    for kind in "user", "mnt", "pid", "net", "ipc", "uts":
+    for kind in ["mnt", "pid", "net", "ipc", "uts"] + ["user"] * (not has_jailer):
         assert (process / "ns" / kind).readlink() != Path("/proc/self/ns", kind).readlink()
-    assert sorted(os.listdir(process / "root/machine")) == ["initramfs", "kernel", "mounts", "system"]
-    assert os.listdir(process / "root/etc") == ["ld.so.cache"]
+    parts = {name for name in os.listdir(process / "root/machine") if not name.endswith(".json")}
+    assert parts == {"initramfs", "kernel", "mounts", "system"}
     mounts = [line.split()[4:6] for line in (process / "mountinfo").read_text().splitlines()]
-    assert [point for point, flags in mounts if not flags.startswith("ro")] == ["/proc"]
+    writable = [point for point, flags in mounts if not flags.startswith("ro")]
+    if has_jailer:
+        jail = {"dev", "firecracker", "firecracker.pid", "machine", "run", "tmp"}
+        assert (set(os.listdir(process / "root")), writable) == (jail, ["/"])
+        assert stand_ins.status(Path("/proc", status["PPid"]))["Uid"] == status["Uid"]
+    else:
+        assert (int(status["CapBnd"], 16), writable) == (0, ["/proc"] + ["/tmp"] * USES_FIRECRACKER)
+        assert list(map(os.path.basename, process.glob("root/etc/*"))) == ["ld.so.cache"] * (
+            not USES_FIRECRACKER
+        )
 
 
 def test_bulk_crosses_whole(vm):
@@ -118,7 +139,7 @@ def test_only_common_programs_are_there(vm):
 
 
 def test_a_kernel_that_dies_is_replaced(opened):
-    vm, qemu = opened
+    vm, monitors = opened
     first = vm.run(BOOT_ID).stdout
     assert vm.run(BOOT_ID).stdout == first
     heard = []
@@ -126,16 +147,16 @@ def test_a_kernel_that_dies_is_replaced(opened):
         "import time; print(flush=True); time.sleep(200)", on_output=lambda *_: heard.append(True)
     )
     wait_until(lambda: heard, 200)
-    killed = qemu()
+    killed = monitors()
     os.kill(min(killed), signal.SIGKILL)
     with pytest.raises(hutch.SandboxError, match="kernel died"):
         job.result()
     early = vm.submit("import time; time.sleep(200)")
-    booting = wait_until(lambda: qemu() - killed, 200)
+    booting = wait_until(lambda: monitors() - killed, 200)
     early.cancel()
     assert early.result().status == "cancelled"
     second = vm.run(BOOT_ID)
-    assert booting <= qemu()
+    assert booting <= monitors()
     assert second.ok and second.stdout != first
 
 
@@ -162,7 +183,7 @@ def test_a_pandas_image():
 def test_a_boot_that_stalls_is_started_again():
     others = stand_ins.monitors()
     with ThreadPoolExecutor(1) as thread:
-        answer = thread.submit(hutch.run, "print(1+1)", isolation="microvm", emulate=True, timeout=60)
+        answer = thread.submit(hutch.run, "print(1+1)", **MICROVM.options)
         wait_until(lambda: stand_ins.monitors() - others)
         (stalled,) = stand_ins.monitors() - others
         os.kill(stalled, signal.SIGSTOP)
@@ -172,16 +193,18 @@ def test_a_boot_that_stalls_is_started_again():
 
 def test_doctor_boots_one_and_says_how(vm):
     checks = json.loads(cli("doctor", "--json", "--emulate", timeout=600).stdout)["checks"]
-    row = next(check for check in checks if check["name"] == "microvm")
+    row = next(
+        check for check in checks if check["name"] == ("firecracker" if USES_FIRECRACKER else "microvm")
+    )
     assert row["ok"], row["fix"]
-    works = "kvm" in vm.run("pass").sandbox.layers
-    assert ("with KVM" if works else "under emulation") in row["detail"]
+    how = {None: "under emulation", "qemu": "with KVM", "firecracker": "with Firecracker"}
+    assert how[KVM_MONITOR] in row["detail"]
 
 
-AS_A_USER = """
+AS_A_USER = f"""
 import hutch
-with hutch.Sandbox(isolation="microvm", emulate=True, fresh=True, mounts={"data": "/data"}) as box:
-    result = box.run("print(open('/data').read())", timeout=300)
+with hutch.Sandbox(**{MICROVM.options}, fresh=True, mounts={{"data": "/data"}}) as box:
+    result = box.run("print(open('/data').read())")
 print(result.stdout.strip(), "cgroup" in result.sandbox.layers)
 """
 
@@ -203,7 +226,7 @@ def test_an_ordinary_user_with_fresh():
         variables = {
             "PATH": "/usr/bin",
             "HUTCH_HOME": str(folder / "home"),
-            "HUTCH_MICROVM_KVM": "0",
+            **{name: value for name, value in os.environ.items() if name.startswith("HUTCH_MICROVM_")},
             "PYTHONPATH": str(folder / "lib"),
         }
         command = ["/usr/bin/python3" if user else sys.executable, "-c", AS_A_USER]

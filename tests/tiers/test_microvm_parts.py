@@ -114,7 +114,7 @@ def test_only_a_kernel_from_apt_is_listed_as_the_hosts_package(tmp_path, folder)
     (tmp_path / "tree/boot/vmlinuz").rename(tmp_path / "tree/boot/vmlinuz-test")
     subprocess.run(["dpkg-deb", "--build", tmp_path / "tree", tmp_path / "kernel.deb"], check=True)
     for from_apt in True, False:
-        debian.install_package(folder, tmp_path / "kernel.deb", from_apt=from_apt)
+        debian.install_package(folder, kernel.FOR_QEMU, tmp_path / "kernel.deb", from_apt=from_apt)
         found = image.sbom(isolation="microvm")["components"]
         assert ("pkg:deb/debian/linux-image-test@6.1.9-1" in str(found)) == from_apt
     assert [part.name for part in microvm.components()] == ["qemu", "linux"]

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import hutch
-from support import cli, wait_until
+from support import cli, faults, wait_until
 from tiers import stand_ins
 
 pytestmark = pytest.mark.slow
@@ -28,7 +28,8 @@ def frame(kind, data=b"", job=0, size=None):
 
 def result(status=0, exit_code=0, signal=-1, limits_hit=0, wall_us=1, cpu_us=1):
     return frame(
-        RESULT, struct.pack("<BBBBiiIQQQ", status, 0, 0, 0, exit_code, signal, limits_hit, wall_us, cpu_us, 1)
+        RESULT,
+        struct.pack("<BBBBiiIQQQ24x", status, 0, 0, 0, exit_code, signal, limits_hit, wall_us, cpu_us, 1),
     )
 
 
@@ -262,6 +263,17 @@ def test_the_monitor_is_confined(open_box, stage, tmp_path):
     assert play(box, frame(PROBE, b"/machine/system\0") + result()).stdout == "read \0"
 
 
+def test_a_kernel_that_cannot_be_measured_is_stopped(open_box, tmp_path, monkeypatch):
+    fail = faults.inject(tmp_path, monkeypatch)
+    box = open_box()
+    if "kernel_cgroup" not in box.info.layers:
+        pytest.skip("this host gives hutch no cgroup")
+    assert play(box, HONEST).ok
+    fail(faults.CPU_TIME)
+    with pytest.raises(hutch.SandboxError, match="could not be measured"):
+        play(box, HONEST)
+
+
 def test_emulation_needs_consent(open_box, stage):
     with pytest.raises(hutch.UnavailableError, match="HUTCH_MICROVM_EMULATE=1"):
         open_box(emulate=False)
@@ -270,6 +282,13 @@ def test_emulation_needs_consent(open_box, stage):
     consenting = {**staged(stage, "emulates"), "HUTCH_MICROVM_EMULATE": "1"}
     code = f"import hutch; print(hutch.run('pass', stdin={HONEST!r}, isolation='microvm', rootfs={str(stage / 'rootfs')!r}).sandbox.layers)"  # noqa: E501
     assert "emulation" in subprocess.check_output([sys.executable, "-c", code], env=consenting, text=True)
+
+
+@pytest.mark.parametrize(("version", "is_single"), [("7.2.19", True), ("8.1.0", False), ("10.0.13", False)])
+def test_an_old_qemu_emulates_on_one_thread(open_box, stage, version, is_single):
+    stand_ins.make_puppet(stage / version, "qemu-system-x86_64", f'-DVERSION="{version}"')
+    arguments = play(open_box(version), frame(COMMAND) + result()).stdout.split("\0")
+    assert ("thread=single" in arguments[arguments.index("-accel") + 1]) == is_single
 
 
 OPEN_THREE = """
@@ -297,15 +316,43 @@ def accelerator_chosen(stage, puppet, use_kvm):
 
 @pytest.mark.parametrize(("puppet", "layer"), [("emulates", "emulation"), ("boots", "kvm")])
 def test_kvm_is_used_only_when_the_probe_boots_and_the_outcome_is_kept(stage, puppet, layer):
-    memo = stage / "home/microvm/kvm-probe"
+    memo = stage / "home/microvm/kvm-probe-qemu"
     memo.unlink(missing_ok=True)
     assert accelerator_chosen(stage, puppet, "") == layer
     written = memo.stat().st_mtime_ns
     assert (accelerator_chosen(stage, puppet, ""), memo.stat().st_mtime_ns) == (layer, written)
 
 
+@pytest.mark.parametrize(("same_boot", "layer"), [(True, "kvm"), (False, "emulation")])
+def test_a_probe_that_the_machine_did_not_survive_is_not_repeated(stage, same_boot, layer):
+    """One that was only interrupted, in this boot, is."""
+    (stage / "home/microvm/kvm-probe-qemu").unlink(missing_ok=True)
+    mark = stage / "home/microvm/kvm-probe-running"
+    with open("/proc/sys/kernel/random/boot_id") as boot_id:
+        mark.write_text(boot_id.read() if same_boot else "an earlier boot\n")
+    try:
+        assert (accelerator_chosen(stage, "boots", ""), mark.exists()) == (layer, not same_boot)
+    finally:
+        mark.unlink(missing_ok=True)
+
+
+def test_a_slow_host_can_ask_for_a_longer_probe(stage, monkeypatch):
+    (stage / "home/microvm/kvm-probe-qemu").unlink(missing_ok=True)
+    for factor, seconds in ("", 10), ("3", 30):
+        monkeypatch.setenv("HUTCH_MICROVM_SLOWDOWN", factor)
+        assert accelerator_chosen(stage, "emulates", "") == "emulation"
+        assert f"with it in {seconds} s" in (stage / "home/microvm/kvm-probe-qemu").read_text()
+
+
+@pytest.mark.parametrize("factor", ["0", "-1", "1.5", "1001", "slow"])
+def test_a_bad_slowdown_is_refused(open_box, monkeypatch, factor):
+    monkeypatch.setenv("HUTCH_MICROVM_SLOWDOWN", factor)
+    with pytest.raises(hutch.OptionError, match="HUTCH_MICROVM_SLOWDOWN"):
+        open_box()
+
+
 def test_kvm_can_be_turned_off(open_box, stage):
-    memo = stage / "home/microvm/kvm-probe"
+    memo = stage / "home/microvm/kvm-probe-qemu"
     memo.unlink(missing_ok=True)
     assert (accelerator_chosen(stage, "boots", "0"), memo.exists()) == ("emulation", False)
     with pytest.raises(hutch.UnavailableError, match="HUTCH_MICROVM_KVM=0"):

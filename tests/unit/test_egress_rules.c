@@ -1,6 +1,6 @@
 /* The allow-list and the address rules, as pure functions: nothing here opens a socket. */
 #include "base/cleanup.h"
-#include "egress/rules.h"
+#include "untrusted/host_rules.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

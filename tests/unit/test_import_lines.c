@@ -1,7 +1,7 @@
 #include "base/buffer.h"
 #include "base/cleanup.h"
-#include "wire/import_lines.h"
-#include "wire/warm_sets.h"
+#include "protocol/warm_sets.h"
+#include "untrusted/import_lines.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

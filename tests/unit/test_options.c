@@ -1,4 +1,4 @@
-#include "options/quantity.h"
+#include "untrusted/option_text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,9 +1,10 @@
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import ROOT
+from support import HUTCH, ROOT
 
 BUILD = ROOT / "build" / "sanitized"
 
@@ -22,6 +23,7 @@ def configured():
 @pytest.mark.parametrize("name", sorted(source.stem for source in Path(__file__).parent.glob("test_*.c")))
 def test_c(configured, name):
     subprocess.run(["ninja", "-C", BUILD, f"tests/{name}"], check=True)
-    done = subprocess.run([BUILD / "tests" / name], capture_output=True, text=True, check=False)
+    env = {**os.environ, "HUTCH_PROGRAM": str(HUTCH)}
+    done = subprocess.run([BUILD / "tests" / name], env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "PASSED" in done.stdout + done.stderr

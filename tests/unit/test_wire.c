@@ -1,8 +1,8 @@
-#include "wire/glob.h"
-#include "wire/guest.h"
-#include "wire/json_check.h"
-#include "wire/record.h"
-#include "wire/text.h"
+#include "untrusted/glob.h"
+#include "untrusted/guest_frames.h"
+#include "untrusted/json_check.h"
+#include "untrusted/record.h"
+#include "untrusted/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -5,11 +5,12 @@ import time
 import pytest
 
 import hutch
-from core.test_interpreters import CONDA, INSTALLED, conda_python
+from core.test_interpreters import CONDA, INSTALLED
 from interpreter.test_mcp import converse, text
 from server.serving import Server
 from support import cli, wait_until
 from support.templates import RECORD, warm_up
+from support.wheels import conda_python
 from warm.test_import_orders import check_order, check_shadows
 from warm.test_like_cold_imports import PROGRAMS
 from warm.twins import Twins, without_packages
@@ -76,6 +77,7 @@ def test_the_server(tmp_path):
         wait_until(lambda: server.run(PROGRAM)["stdout"] == "True\n")
 
 
+@pytest.mark.slow
 def test_mcp_needs_no_import_to_warm_its_session():
     async def talk(call, _):
         deadline = time.monotonic() + 120

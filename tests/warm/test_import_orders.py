@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-# Not warm, and they import warm modules.
+# No template holds these modules, but they import modules that one does.
 COLD = ["email.message", "http.client", "xml.dom.minidom", "configparser", "tarfile", "shlex", "doctest"]
 SHADOWS = ["mine = 1\n", "print('loading', __name__)\n", "raise ImportError('not this one')\n"]
 
@@ -56,12 +56,14 @@ def check_shadows(twins, seed):
     return twins.handed_over, twins.refused
 
 
+@pytest.mark.slow
 def test_standard_modules_in_any_order(standard):
     handed_over, refused = map(sum, zip(*(check_order(standard, seed) for seed in range(60)), strict=True))
     assert handed_over > 1000
     assert refused == 0
 
 
+@pytest.mark.slow
 def test_standard_modules_beside_shadowing_files(standard):
     handed_over, refused = map(sum, zip(*(check_shadows(standard, seed) for seed in range(60)), strict=True))
     assert min(handed_over, refused) > 50

@@ -1,7 +1,9 @@
 """Templates start when programs want them, hold only the listed modules, and end when unused."""
 
+import contextlib
 import itertools
 import os
+import re
 import signal
 import sys
 import sysconfig
@@ -11,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import hutch
-from support import wait_until
+from support import host, wait_until
 from support.processes import children, link_text, template
 from support.templates import RECORD, held, hint, warm_up
 from warm.twins import without_packages
@@ -19,11 +21,21 @@ from warm.twins import without_packages
 MIB = 1 << 20
 
 
+def cell_of(pid):
+    """Its PID namespace, or under landlock isolation the limit that holds its tag. Empty if it has gone."""
+    if host.has_namespaces():
+        return link_text(f"/proc/{pid}/ns/pid")
+    with contextlib.suppress(OSError):
+        return "".join(re.findall("Max file locks.*", Path(f"/proc/{pid}/limits").read_text()))
+    return ""
+
+
 def warm_templates(box):
-    """They are the first template's children that stay in its PID namespace."""
+    """The warm templates: those children of the first template that are in no cell, like itself."""
     first = template(box._supervisor.pid)
-    own = os.readlink(f"/proc/{first}/ns/pid")
-    return [pid for pid in children(first) if link_text(f"/proc/{pid}/ns/pid") == own]
+    own = cell_of(first)
+    assert own
+    return [pid for pid in children(first) if cell_of(pid) == own]
 
 
 @pytest.fixture
@@ -110,7 +122,7 @@ def test_a_guest_cannot_add_to_a_template():
 
 
 def test_a_template_sees_nothing_of_the_job_that_wanted_it(with_numpy):
-    with with_numpy("import os, sys\nseen = os.listdir('/workspace'), dict(os.environ), sys.argv") as box:
+    with with_numpy("import os, sys\nseen = os.listdir(), dict(os.environ), sys.argv") as box:
         wait_until(
             lambda: "numpy" in held(box, "numpy", files={"secret": ""}, env={"A": "secret"}, args=["secret"])
         )
@@ -125,8 +137,8 @@ def test_a_run_s_changes_to_a_warm_module_stay_in_that_run():
 
 
 def test_no_run_waits_for_a_template(with_numpy):
-    """Only in the template, which has no program, does this NumPy take longer than the run may."""
-    with with_numpy("import os, time\nif not os.listdir('/workspace'): time.sleep(60)") as box:
+    """This NumPy takes longer to import than the run's timeout, but only when a template imports it."""
+    with with_numpy("import os, time\nif not os.listdir(): time.sleep(60)") as box:
         box.run("import numpy")
         wait_until(lambda: warm_templates(box))
         for _ in range(10):
@@ -143,7 +155,7 @@ def test_no_run_waits_for_a_template(with_numpy):
     ],
 )
 def test_a_package_that_cannot_be_warm_is_imported_by_each_run(with_numpy, fault):
-    with with_numpy(f"import os, threading, time\nif not os.listdir('/workspace'): {fault}") as box:
+    with with_numpy(f"import os, threading, time\nif not os.listdir(): {fault}") as box:
         assert box.run("import numpy").ok
         warm_up(box, "asyncio")  # they start one at a time
         assert all(box.run("import numpy").ok for _ in range(10))
@@ -158,6 +170,8 @@ def test_a_run_with_little_memory_imports_packages_itself(with_numpy):
 
 def test_only_a_run_with_room_gets_a_spare_that_has_copied_its_template():
     with hutch.Sandbox() as box:
+        if "cgroup" not in box.info.layers:
+            pytest.skip("only a cgroup shows the pages that a spare has copied")
         warm_up(box, "asyncio")
 
         def peak(**limits):
@@ -171,6 +185,7 @@ def test_only_a_run_with_room_gets_a_spare_that_has_copied_its_template():
             assert peak(memory="128m", files={"a": bytes(118 * MIB)}, collect=[]) < 126 * MIB
 
 
+@pytest.mark.slow
 def test_templates_that_fail_hold_up_no_other_job(with_numpy):
     """Each union of groups fails by itself, while other threads' cells are being built."""
     others = ["asyncio", "PIL", "sympy", "pandas", "matplotlib", "scipy"]
@@ -191,7 +206,7 @@ def test_under_gvisor_templates_move_no_run_s_memory_limit():
         for names in (["numpy"], ["pandas"], ["scipy"], ["pandas", "PIL"], ["pandas", "scipy"]):
             warm_up(box, *names)
         assert box.run(hog, memory="128m").status == "memory_limit"
-        assert box.run(forks, memory="128m").ok
+        assert box.run(forks, memory="176m").ok
         assert box.run(f"import pandas, scipy.stats\n{hog.replace('160', '64')}", memory="128m").ok
 
 

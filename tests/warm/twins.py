@@ -8,9 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from support import host
 from support.templates import RECORD, hint, warm_up
 
-# It follows each program. Imports change these, and a program can read them.
+# Appended to each program. It prints the state that imports change and that a program can read.
 STATE = """
 import sys
 # docs/warm.md names these exceptions: a codec that matplotlib uses to list fonts, and Cython's shared types.
@@ -31,11 +32,11 @@ if hasattr(sys.modules.get("copyreg"), "dispatch_table"):
 """
 START = "import sys, os as _os; _at_start, _environment = set(sys.modules), dict(_os.environ)\n"
 FIND_AGENT = f"_record = {RECORD} if '/workspace' in __file__ else {{}}\n"
-# For the guest alone. It notes how many modules were handed over, and how many were left to a real import.
+# Appended only in the sandbox. It counts the modules taken from the template, and those imported anew.
 TALLY = """
 if "/workspace" in __file__:
     _states = [each.state for name, each in _record.items() if name not in _at_start]
-    _tally = _os.open("/workspace/tally", _os.O_CREAT | _os.O_WRONLY)
+    _tally = _os.open(_os.path.dirname(__file__) + "/tally", _os.O_CREAT | _os.O_WRONLY)
     _os.write(_tally, b"%d %d" % (_states.count(1), _states.count(2)))
 """
 
@@ -48,6 +49,9 @@ class Twins:
         self.handed_over = self.refused = 0
         self._home = tempfile.TemporaryDirectory()
         self._environment = dict(line.split("=", 1) for line in box.run(ENVIRONMENT).stdout.splitlines())
+        if not host.has_namespaces():
+            del self._environment["LD_PRELOAD"]
+            self._environment["TMPDIR"] = host.with_usual_paths(self._environment["TMPDIR"])
 
     def compare(self, code, files=None, env=None, state=STATE):
         """Fails if the two runs differ. Returns what the program printed."""
@@ -57,7 +61,9 @@ class Twins:
         warm_up(self.box, *self.names)
         result = self.box.run(program, files=files or {}, env=env or {}, timeout=300)
         plain = self._run_plain({"main.py": program, **(files or {})}, env or {})
-        difference = _difference(plain.stderr + plain.stdout, result.stderr + result.stdout)
+        difference = _difference(
+            plain.stderr + plain.stdout, host.with_usual_paths(result.stderr + result.stdout)
+        )
         assert not difference, f"{code}\n{files}\n{difference}"
         assert result.exit_code == plain.returncode, result
         self.handed_over, self.refused = map(int, result.files["tally"].split())

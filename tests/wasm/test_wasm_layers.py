@@ -84,7 +84,7 @@ def test_the_cell_holds_with_the_bridge_open(node, decoy, listener, tmp_path):
 
 @pytest.fixture
 def bare(node, runtime, tmp_path):
-    """Runs code on hutch's host with no cell around it, and without wasm_platform.py's polite refusals."""
+    """Runs code in hutch's Node.js program, with no cell around it and without wasm_platform.py's checks."""
 
     def run(code, *more_grants):
         grants = [

@@ -31,7 +31,7 @@ def fake_node(tmp_path):
 def test_every_pin_names_the_same_pyodide():
     locked = json.loads((ROOT / "web/package-lock.json").read_text())["packages"]["node_modules/pyodide"]
     assert (locked["version"], locked["integrity"]) == (wasm._PYODIDE, f"sha512-{wasm._SHA512}")
-    assert f'PYODIDE_VERSION "{wasm._PYODIDE}"' in (ROOT / "src/tiers/wasm.c").read_text()
+    assert f'PYODIDE_VERSION "{wasm._PYODIDE}"' in (ROOT / "src/wasm/wasm.c").read_text()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A guest that runs JavaScript of its own reaches no server and nothing of the page's."""
 
 import json
+import re
 
 import pytest
 
@@ -65,9 +66,10 @@ print(asyncio.run(answer()))
 """
 
 DIRECT_GUEST = """
-import asyncio, sys, js
+import asyncio, contextlib, sys, js
 async def attempt():
-    js.WebSocket.new(f"ws://{sys.argv[1]}/websocket")
+    with contextlib.suppress(Exception):  # a browser may refuse at once, or later
+        js.WebSocket.new(f"ws://{sys.argv[1]}/websocket")
     await js.fetch(f"http://{sys.argv[1]}/fetch")
 asyncio.run(attempt())
 """
@@ -93,23 +95,20 @@ def confined(run, probes):
 def test_no_request_reaches_a_server(page, run, decoy):
     probes = NETWORK_PROBES.replace("DECOY", decoy.address)
     tried = confined(run, probes)
-    assert "Failed to fetch" in run(DIRECT_GUEST, args=[decoy.address])["stderr"]
+    assert re.search("Failed to fetch|NetworkError", run(DIRECT_GUEST, args=[decoy.address])["stderr"])
     assert decoy.paths == []
     assert unconfined(page, probes) == tried
     assert set(decoy.paths) == set(tried)
 
 
-def test_it_is_the_policy_that_stops_the_requests(page, site, run, decoy):
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_it_is_the_policy_that_stops_the_requests(tab, site, request, decoy):
     """Chromium has rules of its own for loopback, which could otherwise pass the test above."""
-
-    def with_open_policy(route):
-        source = route.fetch().text().replace("default-src 'none'; script-src", "default-src *; script-src *")
-        route.fulfill(body=source.replace("worker-src", "worker-src data:"), content_type="text/javascript")
-
-    page.route("**/cell.js", with_open_policy)
-    page.goto(f"{site}/blank")
-    page.evaluate("async () => { window.hutch = await import('/hutch.js'); }")
-    tried = confined(run, NETWORK_PROBES.replace("DECOY", decoy.address))
+    site.edits["/frame.js"] = {
+        "default-src 'none'; script-src": "default-src *; script-src *",
+        "worker-src": "worker-src data:",
+    }
+    tried = confined(request.getfixturevalue("run"), NETWORK_PROBES.replace("DECOY", decoy.address))
     assert set(decoy.paths) == set(tried)
 
 

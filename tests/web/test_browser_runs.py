@@ -1,4 +1,4 @@
-"""`run` in headless Chromium: results, limits and options."""
+"""`run` in headless browsers: results, limits and options."""
 
 import base64
 import time
@@ -6,6 +6,8 @@ import time
 import pytest
 
 pytestmark = pytest.mark.slow
+# For tests of code that does not depend on the browser, since each start of Pyodide takes seconds.
+one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 PROGRAM = """\ufeffimport asyncio, atexit, os, sys, helper\r
 atexit.register(print, "bye")
@@ -32,6 +34,7 @@ def test_a_program_gets_its_inputs_and_returns_its_files(run):
     assert result["sandbox"]["python"].startswith("3.14.")
 
 
+@one_browser
 def test_an_exception_shows_only_the_guests_frames_and_leaves_nothing_behind(run):
     result = run("import sys; sys.mark = 1\nopen('/tmp/mark', 'w')\n1 / 0\n")
     assert (result["status"], result["exit_code"]) == ("error", 1)
@@ -48,6 +51,7 @@ def worker_count(browser):
     return sum(target["type"] == "worker" for target in targets)
 
 
+@one_browser  # only Chromium lists its workers
 def test_a_timeout_ends_the_worker_while_the_page_keeps_running(page, browser):
     page.evaluate("hutch.prepare()")
     assert worker_count(browser) > 0
@@ -66,6 +70,7 @@ def test_a_timeout_ends_the_worker_while_the_page_keeps_running(page, browser):
         time.sleep(0.1)
 
 
+@one_browser
 def test_output_is_capped_even_when_the_guest_goes_round_its_streams(run):
     result = run(
         "import js\nfrom pyodide.ffi import to_js\n"
@@ -76,6 +81,7 @@ def test_output_is_capped_even_when_the_guest_goes_round_its_streams(run):
     assert (result["status"], result["stdout"], result["truncated"]) == ("output_limit", "x" * 10240, True)
 
 
+@one_browser
 def test_a_forged_ending_is_checked(run):
     result = run(
         "import js\nfrom pyodide.ffi import to_js\n"
@@ -87,6 +93,7 @@ def test_a_forged_ending_is_checked(run):
     assert result["sandbox"]["isolation"] == "wasm"
 
 
+@one_browser
 @pytest.mark.parametrize(("memory", "status"), [("64m", "memory_limit"), ("512m", "ok")])
 def test_the_interpreters_memory_is_capped(run, memory, status):
     assert run("kept = [bytearray(2**20) for _ in range(150)]", memory=memory)["status"] == status
@@ -104,6 +111,7 @@ def test_bad_options_are_named(page):
         ({"memory": "lots"}, "OptionError: memory"),
         ({"output": "1g"}, "OptionError: output"),
         ({"cpus": 2}, 'OptionError: "cpus" is not an option'),
+        ({"on_display": 5}, "OptionError: on_display"),
         ({"stdin": 5}, "OptionError: stdin"),
         ({"args": [1]}, "OptionError: args"),
         ({"env": {"A=B": "c"}}, "OptionError: env"),

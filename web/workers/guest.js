@@ -1,4 +1,5 @@
-// Loads Pyodide from the bytes it is handed and runs one job. The guest owns this worker, so nothing here is a defence.
+// Loads Pyodide from the bytes it is handed and runs one job. The guest can change this worker, so nothing here is a
+// security measure.
 
 const PAGE = 65536;
 // Pyodide asks for its files by URL. These are answered from memory, and no server has this name.
@@ -16,6 +17,9 @@ const nextMessage = () =>
 
 /** @param {Record<string, ArrayBuffer>} assets @returns {Promise<Pyodide>} */
 async function load(assets) {
+  // Pyodide would only log this, and then wait for ever.
+  if (!WebAssembly.validate(assets.wasm))
+    throw new Error("pyodide.asm.wasm is damaged, or too new for this browser");
   const realFetch = fetch;
   self.fetch = async (url) =>
     new Response(String(url).endsWith(".wasm") ? assets.wasm : assets.stdlib, {
@@ -24,6 +28,8 @@ async function load(assets) {
   const [loader, runtime] = await Promise.all([importBytes(assets.loader), importBytes(assets.runtime)]);
   const pyodide = await loader.loadPyodide({
     indexURL: INDEX_URL,
+    // A guest that is stopped gets no chance to flush, so nothing may wait in a buffer.
+    env: { PYTHONUNBUFFERED: "1" },
     createPyodideModule: runtime.default,
     lockFileContents: new TextDecoder().decode(assets.lock),
   });
@@ -50,7 +56,7 @@ function capMemory(maxBytes) {
   return seen;
 }
 
-/** @param {Pyodide} pyodide @param {GuestJob} job */
+/** Returns the function that sends a display. @param {Pyodide} pyodide @param {GuestJob} job */
 function connectStreams(pyodide, job) {
   let unread = job.stdin;
   let roomBytes = job.outputBytes;
@@ -64,7 +70,7 @@ function connectStreams(pyodide, job) {
   /** @param {string} stream */
   const writer = (stream) => ({
     write: (/** @type {Uint8Array} */ bytes) => {
-      // One byte over is enough for the verdict; more would only pile up in the queue.
+      // Send at most one byte over the limit: that is enough for the supervisor to end the run.
       if (roomBytes >= 0 && bytes.length > 0) postMessage({ stream, bytes: bytes.slice(0, roomBytes + 1) });
       roomBytes -= bytes.length;
       return bytes.length;
@@ -73,12 +79,13 @@ function connectStreams(pyodide, job) {
   pyodide.setStdin({ read });
   pyodide.setStdout(writer("stdout"));
   pyodide.setStderr(writer("stderr"));
+  return (/** @type {string} */ json) => writer("display").write(new TextEncoder().encode(json));
 }
 
 /** @param {Pyodide} pyodide @param {any} runner @param {GuestJob} job */
 async function perform(pyodide, runner, job) {
   const memory = capMemory(job.memoryBytes);
-  connectStreams(pyodide, job);
+  runner.set("show", connectStreams(pyodide, job));
   /** @param {any} outcome */
   const report = (outcome) => {
     const peak = /** @type {any} */ (pyodide)._module.HEAPU8.length;
@@ -89,7 +96,7 @@ async function perform(pyodide, runner, job) {
   runner.set("job", pyodide.toPy(job));
   runner.set("report", report);
   // The asynchronous entry lets `asyncio.run` block, in browsers that can switch stacks.
-  await pyodide.runPythonAsync("run(job, report)", { globals: runner });
+  await pyodide.runPythonAsync("run(job, show, report)", { globals: runner });
 }
 
 async function serve() {
@@ -101,5 +108,5 @@ async function serve() {
   await perform(pyodide, runner, await nextMessage());
 }
 
-// Before the job this is a failure to start; after it, the supervisor takes it for a crash.
+// Before the job this is a failure to start; after it, the supervisor treats it as a crash.
 serve().catch((error) => postMessage({ failure: String(error) }));

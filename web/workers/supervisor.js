@@ -1,9 +1,11 @@
-// Stands between the guest and the page. All that a guest sends is checked, capped and batched here, on a
-// thread of its own, so that a flood of messages cannot stall the page.
+// Stands between the guest and the caller. All that a guest sends is checked, capped and batched here.
+// A browser loads this module from a blob, so it can import no other.
 
 const BATCH_MS = 30;
 const MAX_PIECES = 64;
 const MAX_FILES = 1000;
+const MAX_DISPLAYS = 1000;
+const MAX_JSON_DEPTH = 100;
 const MAX_PATH_LENGTH = 4096;
 const MAX_ERROR_LENGTH = 65536;
 
@@ -41,6 +43,25 @@ function checkedFiles(claimed, roomBytes) {
   return { files: Object.fromEntries(kept), truncated: kept.length < all.length };
 }
 
+/** @param {unknown} value @param {number} levels @returns {boolean} */
+function isShallow(value, levels) {
+  if (typeof value !== "object" || value === null) return true;
+  return levels > 0 && Object.values(value).every((item) => isShallow(item, levels - 1));
+}
+
+/** A mapping from MIME type to data, or null if `json` does not hold one. @param {Uint8Array} json */
+function checkedBundle(json) {
+  try {
+    const bundle = JSON.parse(new TextDecoder().decode(json));
+    /** @param {[string, unknown]} entry */
+    const suitsItsType = ([mime, data]) =>
+      mime.endsWith("json") ? isShallow(data, MAX_JSON_DEPTH) : typeof data === "string";
+    return "text/plain" in bundle && Object.entries(bundle).every(suitsItsType) ? bundle : null;
+  } catch {
+    return null;
+  }
+}
+
 /** One of the guest's two streams: its exact bytes, and its text so far. */
 class Capture {
   #decoder = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -74,59 +95,90 @@ class Capture {
   }
 }
 
-class Supervisor {
+export class Supervisor {
   #captures = new Map([
     ["stdout", new Capture()],
     ["stderr", new Capture()],
   ]);
-  /** @type {[string, string][]} */
+  /** @type {[stream: string, textOrBundle: any][]} */
   #pending = [];
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #batchTimer;
+  /** @type {{outputBytes: number} | null} */
+  #job = null;
   #roomBytes = 0;
+  #displays = 0;
   #ended = false;
 
-  /** @param {MessagePort} page @param {Record<string, ArrayBuffer>} assets */
-  constructor(page, assets) {
-    this.page = page;
-    this.guest = new Worker(URL.createObjectURL(new Blob([assets.guest], { type: "text/javascript" })));
-    // Until it has a job, the guest's worker has run only our code.
-    this.guest.onmessage = ({ data }) => page.postMessage(data);
-    this.guest.onerror = (event) => page.postMessage({ failure: event.message ?? "the worker was refused" });
-    this.guest.postMessage(assets, Object.values(assets));
-    page.onmessage = ({ data }) => (data.job ? this.#begin(data.job) : this.#end({ status: data.stop }));
+  /**
+   * @param {(message: any) => void} report Sends a message to the caller.
+   * @param {{postMessage(job: any): void, terminate(): void}} guest
+   */
+  constructor(report, guest) {
+    this.report = report;
+    this.guest = guest;
   }
 
-  /** @param {{outputBytes: number}} job */
-  #begin(job) {
+  /** @param {any} message */
+  fromCaller({ job, stop }) {
+    if (!job) return this.#end({ status: stop });
+    this.#job = job;
     this.#roomBytes = job.outputBytes;
-    this.guest.onmessage = ({ data }) => {
-      if (this.#ended) return;
-      if (data?.exit) this.#exited(data.exit, job.outputBytes);
-      else this.#output(data?.stream, data?.bytes);
-    };
-    this.guest.onerror = () => this.#end({ status: "crashed" });
-    this.guest.postMessage(job);
+    // An interpreter that was started in advance may have died since.
+    if (this.#ended) this.report({ output: [], ending: { status: "crashed" } });
+    else this.guest.postMessage(job);
+  }
+
+  /** @param {any} message */
+  fromGuest(message) {
+    if (this.#ended) return;
+    // Until it has a job, the guest's worker has run only our code.
+    if (!this.#job) this.report(message);
+    else if (message?.exit) this.#exited(message.exit, this.#job.outputBytes);
+    else this.#output(message?.stream, message?.bytes);
+  }
+
+  /** @param {string} reason @param {string} [status] */
+  guestDied(reason, status = "crashed") {
+    if (this.#job) return this.#end({ status });
+    this.#ended = true;
+    this.report({ failure: reason });
   }
 
   /** @param {string} stream @param {unknown} bytes */
   #output(stream, bytes) {
     const capture = this.#captures.get(stream);
-    if (!capture || !(bytes instanceof Uint8Array) || bytes.length === 0)
+    if (!(capture || stream === "display") || !(bytes instanceof Uint8Array) || bytes.length === 0)
       return this.#end({ status: "crashed" });
-    this.#queue(stream, capture.add(bytes.subarray(0, this.#roomBytes)));
+    if (capture) this.#queueText(stream, capture.add(bytes.subarray(0, this.#roomBytes)));
     this.#roomBytes -= bytes.length;
     if (this.#roomBytes < 0) this.#end({ status: "output_limit", truncated: true });
+    else if (!capture) this.#display(bytes);
+  }
+
+  /** @param {Uint8Array} json */
+  #display(json) {
+    if (++this.#displays > MAX_DISPLAYS) return;
+    const bundle = checkedBundle(json);
+    if (bundle) this.#queue("display", bundle);
+    else this.#end({ status: "crashed" });
   }
 
   /** @param {string} stream @param {string} text */
-  #queue(stream, text) {
+  #queueText(stream, text) {
     if (text === "") return;
-    if (this.#pending.length === 0)
-      setTimeout(() => this.page.postMessage({ output: this.#pending.splice(0) }), BATCH_MS);
-    // Past the cap, the order between the two streams is given up rather than the page's time.
+    // Past MAX_PIECES, merge pieces even if that reorders the two streams, so that the page stays responsive.
     const candidates = this.#pending.slice(this.#pending.length < MAX_PIECES ? -1 : -2);
-    const piece = candidates.find(([name]) => name === stream);
-    if (piece) piece[1] += text;
-    else this.#pending.push([stream, text]);
+    const piece = candidates.findLast(([name]) => name === stream || name === "display");
+    if (piece?.[0] === stream) piece[1] += text;
+    else this.#queue(stream, text);
+  }
+
+  /** @param {string} stream @param {unknown} content */
+  #queue(stream, content) {
+    if (this.#pending.length === 0)
+      this.#batchTimer = setTimeout(() => this.report({ output: this.#pending.splice(0) }), BATCH_MS);
+    this.#pending.push([stream, content]);
   }
 
   /** @param {any} exit @param {number} fileBytes */
@@ -146,12 +198,12 @@ class Supervisor {
     this.#ended = true;
     this.guest.terminate();
     for (const [stream, capture] of this.#captures) {
-      this.#queue(stream, capture.rest());
+      this.#queueText(stream, capture.rest());
       const exact = capture.base64IfInvalid();
       if (exact) ending[`${stream}_base64`] = exact;
     }
-    this.page.postMessage({ output: this.#pending.splice(0), ending });
+    if (this.#displays > MAX_DISPLAYS) ending.truncated = true;
+    clearTimeout(this.#batchTimer);
+    this.report({ output: this.#pending.splice(0), ending });
   }
 }
-
-addEventListener("message", ({ data, ports }) => new Supervisor(ports[0], data), { once: true });

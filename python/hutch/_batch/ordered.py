@@ -8,8 +8,6 @@ from typing import Any, TypeVar
 
 from hutch._errors import HutchError
 
-from .task import run_task, run_task_async
-
 _Item = TypeVar("_Item")
 _Outcome = TypeVar("_Outcome")
 
@@ -30,11 +28,11 @@ def in_order(work: Callable[[_Item], _Outcome], items: Iterable[_Item], workers:
 
 
 def map_tasks(box: Any, tasks: Iterable[object], workers: int, return_exceptions: bool) -> Iterator[Any]:
-    """`box` is anything with `run` and `call`."""
+    """`box` is anything with `grade`."""
 
     def work(task: object) -> object:
         try:
-            return run_task(box, task)
+            return box.grade(task)
         except HutchError as error:
             if not return_exceptions:
                 raise
@@ -48,7 +46,7 @@ async def map_tasks_async(
 ) -> AsyncGenerator[Any, None]:
     import asyncio
 
-    started = (asyncio.ensure_future(run_task_async(box, task)) for task in tasks)
+    started = (asyncio.ensure_future(box.grade(task)) for task in tasks)
     window = collections.deque(itertools.islice(started, workers * _AHEAD))
     try:
         while window:

@@ -1,6 +1,8 @@
 """A batch's counts, as a bar on a terminal and as a closing summary."""
 
 import collections
+import json
+import math
 import sys
 import time
 from collections.abc import Mapping
@@ -8,12 +10,20 @@ from typing import Any
 
 _BAR_CELLS = 24
 _REDRAW_S = 0.1
+_USUAL_K = (1, 5, 10, 100, 1000)
+
+
+def pass_at(k: int, samples: int, passed: int) -> float:
+    """The chance that at least one of k samples passes, by the estimator of Chen et al. (2021)."""
+    return 1 - math.comb(samples - passed, k) / math.comb(samples, k)
 
 
 class Progress:
     def __init__(self, show_bar: bool) -> None:
         self.statuses: collections.Counter[str] = collections.Counter()
         self._grades: collections.Counter[bool] = collections.Counter()
+        self._samples: collections.Counter[str] = collections.Counter()  # by id
+        self._passes: collections.Counter[str] = collections.Counter()
         self._resumed = 0
         self._show_bar = show_bar
         self._started = self._drawn = time.monotonic()
@@ -23,6 +33,20 @@ class Progress:
         self._resumed += resumed
         if "passed" in result:
             self._grades[result["passed"]] += 1
+        task_id = result["id"] if result.get("id") is not None else result.get("extra", {}).get("task_id")
+        if task_id is not None and ("passed" in result or "problem" in result):
+            self._samples[key := json.dumps(task_id, sort_keys=True)] += 1
+            self._passes[key] += result.get("passed", False)
+
+    def _pass_at_k(self) -> str:
+        """A sample that could not be graded counts as one that failed."""
+        if not self._grades or max(self._samples.values(), default=0) < 2:
+            return ""
+        fewest, figures = min(self._samples.values()), []
+        for k in sorted({*(k for k in _USUAL_K if k < fewest), fewest}):
+            total = sum(pass_at(k, samples, self._passes[key]) for key, samples in self._samples.items())
+            figures.append(f"pass@{k} {total / len(self._samples):.1%}")
+        return f"{', '.join(figures)} over {len(self._samples):,} ids"
 
     def _rate(self) -> float:
         return (self.statuses.total() - self._resumed) / max(time.monotonic() - self._started, 1e-6)
@@ -46,6 +70,7 @@ class Progress:
         parts = [f"{self.statuses.total():,} tasks in {time.monotonic() - self._started:.1f} s", statuses]
         if self._grades:
             parts.append(f"{self._grades[True]:,} of {self._grades.total():,} graded tasks passed")
+        parts.append(self._pass_at_k())
         if self._resumed:
             parts.append(f"{self._resumed:,} were done before")
         self.say("; ".join(filter(None, parts)))

@@ -1,4 +1,4 @@
-"""The file of results: one line for each task, in order, which a killed batch can pick up from."""
+"""The file of results: one line for each task, in order, so that a killed batch can resume."""
 
 import fcntl
 import json
@@ -19,12 +19,15 @@ _START = b'{"format":'
 
 
 def record(line: Line, task: object, outcome: Result | HutchError) -> dict[str, Any]:
-    task_id = json.loads(_values.encode(task.get("id"))) if isinstance(task, dict) else None
+    task_id = json.loads(_values.encode(task.get("id"), _values.RICH)) if isinstance(task, dict) else None
     head = {"format": FORMAT, "line": line.number, "id": task_id, "task_digest": line.digest}
     if isinstance(outcome, Result):
         return head | outcome.to_dict()
     status = "invalid" if isinstance(outcome, OptionError) else "fault"
-    return head | {"status": status, "problem": f"line {line.number}: {outcome}"}
+    head |= {"status": status, "problem": f"line {line.number}: {outcome}"}
+    if isinstance(task, dict) and isinstance(task.get("task_id"), str | int):
+        head["extra"] = {"task_id": task["task_id"]}  # for pass@k
+    return head
 
 
 class ResultFile:
@@ -51,7 +54,7 @@ class ResultFile:
             raise OptionError(f"{path} is not empty; add --resume to go on with it, or name another file")
 
     def replay(self, lines: Iterator[Line]) -> Iterator[dict[str, Any]]:
-        """Yields the results so far, using up their tasks, and drops a last one that was cut short."""
+        """Yield the saved results, consuming a task for each. An incomplete last line is dropped."""
         self._file.seek(0)
         whole_bytes = 0
         for number, text in enumerate(self._file, 1):

@@ -1,89 +1,76 @@
-"""One task: its fields checked, its runs planned, and its cases graded. It does no I/O."""
+"""Plans a task's runs, and grades its cases."""
 
-import base64
-import binascii
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from hutch._errors import OptionError
-from hutch._options import RUN_KEYWORDS, content
-from hutch._result import Case, Result
-
+from .._errors import OptionError
+from .._options import content
+from .._result import Case, Result
+from . import judges, suite
 from .compare import Comparison
+from .fields import (
+    CASE_ANSWERS,
+    PlannedPair,
+    PlannedRun,
+    check_case_fields,
+    extra_fields,
+    planned_run,
+    refuse_together,
+    require_mapping,
+)
 
-_INPUTS = {"stdin", "stdin_base64", "args", "kwargs"}
-_TASK_FIELDS = {"id", "code", "function", "files_base64", "cases", "compare", "tolerance", "stop_on_failure"}
-_CASE_FIELDS = {"expected_stdout", "expected_value"}
-
-
-@dataclass(frozen=True)
-class Order:
-    """A use of `run` or `call`. It holds no expected answer."""
-
-    method: str
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
-
-    def give_to(self, box: Any) -> Any:
-        return getattr(box, self.method)(*self.arguments, **self.keywords)
+# It yields each run or pair that the task needs, is sent their results, and returns the task's.
+Plan = Generator[PlannedRun | PlannedPair, list[Result], Result]
 
 
-def _check_fields(what: str, fields: object, known: set[str]) -> None:
-    if not isinstance(fields, Mapping):
-        raise OptionError(f"{what} is an object with named fields, not a {type(fields).__name__}")
-    if unknown := [name for name in fields if name not in known]:
-        raise OptionError(
-            f"{what} has no field {str(unknown[0])[:80]!r}; it takes {', '.join(sorted(known))}"
-        )
+def check(task: Any) -> dict[str, Any]:
+    """Returns the fields that hutch does not know."""
+    require_mapping("a task", task)
+    extra = extra_fields(task)
+    if task.get("code") is None:
+        raise OptionError("a task needs code")
+    if task.get("tests") is not None:
+        refuse_together(task, "tests", ("cases", "function", "checker", "interactor", "tools", "on_output"))
+    elif task.get("module") is not None:
+        raise OptionError("module is the name that a task's tests import, and this task has no tests")
+    if task.get("interactor") is not None:
+        refuse_together(task, "interactor", ("function", "checker", "tools", "on_output"))
+    if task.get("cases") is None and _has_judge(task):
+        raise OptionError("a checker or an interactor needs cases")
+    return extra
 
 
-def _from_base64(name: str, text: Any) -> bytes:
-    try:
-        return base64.b64decode("".join(text.split()), validate=True)
-    except (AttributeError, binascii.Error, ValueError):
-        raise OptionError(f"{name} is not base64") from None
+def needs_pair(task: Mapping[str, Any]) -> bool:
+    return task.get("tests") is not None or task.get("interactor") is not None
 
 
-def _order(fields: Mapping[str, Any]) -> Order:
-    keywords = {name: value for name, value in fields.items() if name in RUN_KEYWORDS and value is not None}
-    if fields.get("stdin_base64") is not None:
-        keywords["stdin"] = _from_base64("stdin_base64", fields["stdin_base64"])
-    if encoded := fields.get("files_base64"):
-        if not isinstance(encoded, Mapping) or not isinstance(keywords.setdefault("files", {}), Mapping):
-            raise OptionError("files and files_base64 map paths to contents")
-        keywords["files"] = {
-            **keywords["files"],
-            **{path: _from_base64(path, text) for path, text in encoded.items()},
-        }
-    if fields.get("function") is None:
-        if fields.get("kwargs") or "expected_value" in fields:
-            raise OptionError("kwargs and expected_value need the task to name a function")
-        return Order("run", (fields["code"],), keywords)
-    return Order(
-        "call", (fields["code"], fields["function"], keywords.pop("args", ()), fields.get("kwargs")), keywords
-    )
+def _has_judge(task: Mapping[str, Any]) -> bool:
+    return task.get("checker") is not None or task.get("interactor") is not None
 
 
 def _comparison(task: Mapping[str, Any]) -> Comparison:
-    how, tolerance = task.get("compare"), task.get("tolerance")
-    if how not in (None, "exact", "tokens"):
+    how, tolerance, ignores_case = task.get("compare"), task.get("tolerance"), task.get("ignore_case")
+    if how not in (None, "exact", "lines", "tokens"):
         raise OptionError(
-            f'compare is "exact" or "tokens", not {str(how)[:80]!r}; for numbers, give a tolerance'
+            f'compare is "exact", "lines" or "tokens", not {str(how)[:80]!r}; for numbers, give a tolerance'
         )
     if tolerance is not None and (
         type(tolerance) not in (int, float) or not 0 <= tolerance < 1e9 or how == "exact"
     ):
         raise OptionError('tolerance is a number such as 1e-6, and does not go with compare "exact"')
-    return Comparison(how == "tokens", tolerance)
+    if ignores_case not in (None, False) and (
+        ignores_case is not True or not (how or tolerance) or how == "exact"
+    ):
+        raise OptionError('ignore_case is true or false, and goes with compare "lines" or "tokens"')
+    return Comparison(how == "tokens", tolerance, how == "lines", bool(ignores_case))
 
 
-def _case_order(task: Mapping[str, Any], number: int, case: Any) -> Order:
-    _check_fields(f"case {number}", case, _INPUTS | _CASE_FIELDS)
-    if not case.keys() & _CASE_FIELDS:
+def _planned_case(task: Mapping[str, Any], number: int, case: Any) -> PlannedRun:
+    check_case_fields(f"case {number}", case)
+    if not case.keys() & CASE_ANSWERS and not _has_judge(task):
         raise OptionError(f"case {number} needs an expected_stdout or an expected_value")
     content(f"case {number}: expected_stdout", case.get("expected_stdout", ""))
-    return _order({"collect": [], **task, **case})
+    return planned_run({"collect": [], **task, **case})
 
 
 def _passes(result: Result, case: Mapping[str, Any], comparison: Comparison) -> bool:
@@ -95,47 +82,43 @@ def _passes(result: Result, case: Mapping[str, Any], comparison: Comparison) -> 
     return result.ok
 
 
-def plan(task: Any) -> Generator[Order, Result, Result]:
-    """Yields each run that the task needs, is sent its result, and returns the task's."""
-    _check_fields("a task", task, {*RUN_KEYWORDS, *_INPUTS, *_TASK_FIELDS})
-    if task.get("code") is None:
-        raise OptionError("a task needs code")
-    cases = task.get("cases")
-    if cases is None:
-        return (yield _order(task))
+def _plan_cases(task: Mapping[str, Any]) -> Plan:
+    cases = task["cases"]
     if not isinstance(cases, list | tuple) or not cases:
         raise OptionError("cases is a list of at least one case")
     comparison = _comparison(task)
-    orders = [_case_order(task, number, case) for number, case in enumerate(cases, 1)]
+    runs = [_planned_case(task, number, case) for number, case in enumerate(cases, 1)]
     graded: list[Case] = []
     shown: Result | None = None
-    for order, case in zip(orders, cases, strict=True):
-        result = yield order
-        if all(earlier.passed for earlier in graded):
-            shown = result
-        graded.append(Case(_passes(result, case, comparison), result.status, result.usage))
-        if not graded[-1].passed and task.get("stop_on_failure"):
+    has_failed = False
+    for run, case in zip(runs, cases, strict=True):
+        if task.get("interactor") is not None:
+            judged, result = yield judges.interaction(task["interactor"], run, case)
+            score = judges.interactor_score(judged, result)
+        else:
+            (result,) = yield run
+            if task.get("checker") is None:
+                score = float(_passes(result, case, comparison))
+            elif judges.can_be_checked(result):
+                score = judges.checker_score(*(yield judges.check(task["checker"], run, case, result)))
+            else:
+                score = 0.0
+        graded.append(Case(score == 1, result.status, result.usage, score if _has_judge(task) else None))
+        shown, has_failed = shown if has_failed else result, has_failed or score != 1
+        if has_failed and task.get("stop_on_failure"):
             break
-    return Result(**{**vars(shown), "passed": all(case.passed for case in graded), "cases": graded})
+    total = sum(case.passed if case.score is None else case.score for case in graded)
+    return Result(**{**vars(shown), "passed": not has_failed, "cases": graded, "score": total / len(cases)})
 
 
-def run_task(box: Any, task: object) -> Result:
-    steps = plan(task)
-    try:
-        order = next(steps)
-        while True:
-            order = steps.send(order.give_to(box))
-    except StopIteration as done:
-        result: Result = done.value
-        return result
+def plan(task: Mapping[str, Any]) -> Plan:
+    """Call `check` first."""
+    if task.get("tests") is not None:
+        return suite.grade(*(yield suite.pair(task)))
+    if task.get("cases") is not None:
+        return (yield from _plan_cases(task))
+    return (yield planned_run(task))[0]
 
 
-async def run_task_async(box: Any, task: object) -> Result:
-    steps = plan(task)
-    try:
-        order = next(steps)
-        while True:
-            order = steps.send(await order.give_to(box))
-    except StopIteration as done:
-        result: Result = done.value
-        return result
+def with_extra(result: Result, extra: dict[str, Any]) -> Result:
+    return Result(**{**vars(result), "extra": extra}) if extra else result

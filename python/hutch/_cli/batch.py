@@ -10,7 +10,6 @@ from hutch._batch.lines import Line, TaskFile
 from hutch._batch.ordered import in_order
 from hutch._batch.progress import Progress
 from hutch._batch.results import ResultFile, record
-from hutch._batch.task import run_task
 from hutch._errors import OptionError, SandboxError
 from hutch._sandbox import Sandbox
 
@@ -25,7 +24,9 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument(
-        "tasks", metavar="TASKS.jsonl", help='one task a line, such as {"id": 1, "code": "..."}'
+        "tasks",
+        metavar="TASKS.jsonl",
+        help='tasks such as {"id": 1, "code": "..."}, one a line or in an array',
     )
     parser.add_argument(
         "-o", "--out", metavar="RESULTS.jsonl", help="where the results go; by default, stdout"
@@ -36,14 +37,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _work(box: Sandbox, line: Line) -> dict[str, Any]:
-    """A fault of the infrastructure is tried again. What a guest does never is."""
-    task = None
+    """Retry a task after a SandboxError, but never after a result, whatever its status."""
+    task: Any = None
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
             task = line.parse()
             if isinstance(task, dict) and task.keys() & {"tools", "on_output"}:
                 raise OptionError("tools and on_output are functions, which a file cannot hold")
-            return record(line, task, run_task(box, task))
+            return record(line, task, box.grade(task))
         except (ValueError, TypeError) as error:
             return record(line, task if _has_plain_id(task) else None, OptionError(error))
         except SandboxError as error:
@@ -53,7 +54,7 @@ def _work(box: Sandbox, line: Line) -> dict[str, Any]:
 
 
 def _has_plain_id(task: object) -> bool:
-    return isinstance(task, dict) and isinstance(task.get("id"), str | int | float)
+    return isinstance(task, dict) and isinstance(task.get("id"), str | int | float | None)
 
 
 def main(argv: list[str], options: dict[str, Any]) -> int:

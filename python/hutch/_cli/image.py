@@ -6,7 +6,8 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,6 +21,7 @@ from hutch.image._update import EXPORTS
 _EXAMPLES = """examples:
   hutch image update-db
   hutch image build data pandas matplotlib --preload pandas
+  hutch image build slim numpy --from python:3.12-slim
   hutch run --image data analyse.py
   hutch image scan data
   hutch image scan -r requirements.txt --json"""
@@ -51,16 +53,27 @@ def _keywords(arguments: Arguments, *names: str) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names}
 
 
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """Lets a build that is told to stop remove what it has downloaded."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
 def _build(arguments: Arguments) -> int:
-    sources = _keywords(arguments, "requirements", "lock", "index_url", "find_links", "no_index")
-    built = image.build(
-        arguments.name,
-        arguments.packages,
-        preload=[module.strip() for listed in arguments.preload for module in listed.split(",")],
-        progress=None if arguments.quiet else _say,
-        **sources,
-        **_keywords(arguments, "python", "rootfs", "policy", "db"),
-    )
+    sources = _keywords(arguments, "requirements", "lock", "from_", "index_url", "find_links", "no_index")
+    with _stopping_on_sigterm():
+        built = image.build(
+            arguments.name,
+            arguments.packages,
+            preload=[module.strip() for listed in arguments.preload for module in listed.split(",")],
+            progress=None if arguments.quiet else _say,
+            **sources,
+            **_keywords(arguments, "python", "rootfs", "policy", "db"),
+        )
     size = count(len(built.packages), "package") + ("" if built.scanned else ", unscanned")
     _emit(built.to_json() if arguments.json else f"Built {built.name} ({size}): {built.digest}")
     return 0
@@ -122,6 +135,7 @@ def _show(arguments: Arguments) -> int:
             ("name", found.name),
             ("digest", found.digest),
             ("python", f"{found.python_version} ({found.python})"),
+            *([("from", f"{found.base.reference} ({found.base.digest})")] if found.base else []),
             ("rootfs", found.rootfs or "none"),
             ("preload", ", ".join(found.preload) or "none"),
             ("built", found.created + ("" if found.scanned else ", unscanned")),
@@ -158,7 +172,9 @@ def _add_json(parser: _Parser) -> None:
 def _add_environment(parser: _Parser) -> None:
     add = parser.add_argument
     add("-r", "--requirements", "--requirement", action="append", metavar="FILE", help="a requirements file")
-    add("--python", metavar="PATH", help="the interpreter; a path inside --rootfs if that is given")
+    add(
+        "--python", metavar="PATH", help="the interpreter; a path inside the root file system if there is one"
+    )
     add("--rootfs", metavar="DIR", help="an unpacked root file system in place of the host's")
 
 
@@ -190,6 +206,12 @@ def _build_arguments(parser: _Parser) -> None:
         help="such as pandas, 'numpy<3' or a wheel's path",
     )
     add("--lock", metavar="FILE", help="rebuild exactly from a pylock.toml")
+    add(
+        "--from",
+        dest="from_",
+        metavar="REFERENCE",
+        help="a container image to build on: python:3.12-slim, oci:DIR or docker-archive:FILE",
+    )
     _add_environment(parser)
     add(
         "--preload", action="append", default=[], metavar="MODULE", help="imported before any run, by default"
@@ -230,7 +252,7 @@ def _remove_arguments(parser: _Parser) -> None:
 
 def _update_arguments(parser: _Parser) -> None:
     add = parser.add_argument
-    add("ecosystems", nargs="*", metavar="ECOSYSTEM", help="default: PyPI, this host's and those stored")
+    add("ecosystems", nargs="*", metavar="ECOSYSTEM", help="default: those needed or stored")
     add("--db", metavar="DIR", help="store them here, not under HUTCH_HOME")
     add("--url", default=EXPORTS, help="a mirror of OSV's exports")
 
@@ -267,15 +289,17 @@ def _dispatch(argv: list[str]) -> int:
 
 def main(argv: list[str], options: dict[str, Any]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Advisories are not ASCII; a locale may be.
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # Advisories may hold characters that the locale cannot encode.
     try:
         code = _dispatch(argv)
         sys.stdout.flush()
         return code
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would try the pipe once more at exit.
+        # The reader, such as `head`, has closed the pipe. Stop Python from flushing to it at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
-        # Left alone it would exit 1, which means "findings".
+        # An uncaught exception would exit 1, which means "findings".
         raise HutchError(str(error)) from error

@@ -1,24 +1,28 @@
-"""`hutch repl`: a session for a person."""
+"""`hutch repl`: an interactive session."""
 
 import argparse
 import ast
 import codeop
 import contextlib
+import re
 import sys
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from .._blocking import finish
+from .._carry import carry_files
 from .._errors import SessionEndedError
 from .._home import home
 from .._result import Result
 from .._sandbox import Sandbox
 from .._session import Session
-from .._text import output_text, without_controls
+from .._text import flag, output_text, without_controls
 
 _HISTORY_LINES = 1000
-# A person wants the repr, where `value` would make a list of a tuple.
+_MAGIC = re.compile(r"^([ \t]*)(?:[\w., ]+= *)?(?:!(?!=)|%[a-z]).*", re.MULTILINE)
+# Print the repr inside the guest, because `value` would turn a tuple into a list.
 _SET_UP = "__import__('sys').displayhook = display"
 
 
@@ -26,7 +30,8 @@ def main(argv: list[str], options: dict[str, Any]) -> int:
     argparse.ArgumentParser(
         prog="hutch repl",
         description="An interactive Python session in a sandbox. Ctrl-C interrupts, Ctrl-D leaves.",
-        epilog="The sandbox's options are those of `hutch run --help`. For example: hutch repl --timeout 5m",
+        epilog="The sandbox's options are those of `hutch run --help`, with larger default limits: "
+        "up to 4g of memory and 4 CPUs, and 10m for each statement. For example: hutch repl --memory 8g",
     ).parse_args(argv)
     interactive = sys.stdin.isatty()
     # The Sandbox closes first, which frees a worker that is still waiting on a snippet.
@@ -38,21 +43,27 @@ def main(argv: list[str], options: dict[str, Any]) -> int:
             try:
                 result = _run(worker, session, code)
             except SessionEndedError as error:
-                _say(f"{error}. That was not run; this is a new session")
-                session = _start(box)
+                session = _replace(box, session, options, f"{error}. That was not run")
                 continue
             _show(result)
-            if result.error and result.error.type == "SystemExit" and not result.session_ended:
+            if result.rolled_back:
+                _say(f"that would have ended the session ({result.status}), so it was undone")
+            elif result.error and result.error.type == "SystemExit" and not result.session_ended:
                 return _exit_code(result.error.message)
             if result.session_ended:
-                _say(f"the session has ended ({result.status}); this is a new one")
-                session = _start(box)
+                session = _replace(box, session, options, f"the session has ended ({result.status})")
     return 0
 
 
 def _start(box: Sandbox) -> Session:
     session = box.session()
     session.run(_SET_UP, timeout="1m")
+    return session
+
+
+def _replace(box: Sandbox, ended: Session, options: dict[str, Any], why: str) -> Session:
+    session = _start(box)
+    _say(f"{why}; this is a new session, {finish(carry_files(ended._core, session._core, options))}")
     return session
 
 
@@ -79,7 +90,17 @@ def _history(wanted: bool) -> Iterator[None]:
 
 
 def _is_complete(code: str) -> bool:
-    """The text is compiled here, never run. One that is wrong counts as complete, and the guest says why."""
+    """A syntax error counts as complete: the guest reports it. A cell magic ends at an empty line."""
+    if code.startswith("%%"):
+        return code.endswith("\n")
+    complete = _python_is_complete(code)
+    if complete is None:
+        complete = _python_is_complete(_MAGIC.sub(r"\1pass", code))
+    return complete is not False
+
+
+def _python_is_complete(code: str) -> bool | None:
+    """It compiles the text, but never runs it. None if it is not Python."""
     parser = codeop.CommandCompiler()
     parser.compiler.flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
@@ -87,7 +108,7 @@ def _is_complete(code: str) -> bool:
             warnings.simplefilter("ignore")
             return parser(code) is not None
     except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
-        return True
+        return None
 
 
 def _snippets(interactive: bool) -> Iterator[str]:
@@ -113,8 +134,8 @@ def _snippets(interactive: bool) -> Iterator[str]:
 
 
 def _run(worker: ThreadPoolExecutor, session: Session, code: str) -> Result:
-    """Another thread waits for the answer, so that Ctrl-C cannot break off the conversation."""
-    running = worker.submit(session.run, code, on_output=_write)
+    """Another thread waits for the answer, so that Ctrl-C cannot leave it half read."""
+    running = worker.submit(session.run, code, on_output=_write, recover=True)
     while True:
         try:
             return running.result()
@@ -123,7 +144,7 @@ def _run(worker: ThreadPoolExecutor, session: Session, code: str) -> Result:
 
 
 def _write(stream: str, text: str) -> None:
-    """Escape sequences would let the guest drive the terminal."""
+    """Removes escape sequences, which would let the guest control the terminal."""
     file = sys.stdout if stream == "stdout" else sys.stderr
     print(without_controls(text).encode(file.encoding, "replace").decode(file.encoding), end="", file=file)
     file.flush()
@@ -138,8 +159,8 @@ def _show(result: Result) -> None:
         _write("stdout", output_text(bundle) + "\n")
     for denial in result.denied:
         _say(f"refused the {denial.kind} {denial.target}")
-    for limit in result.limits_hit:
-        _say(f"met the {limit} limit; raise it with --{limit.replace('_', '-')}")
+    for limit, value in result.limit_values.items():
+        _say(f"met the {limit} limit of {value}; raise it with {flag(limit)}")
 
 
 def _exit_code(message: str) -> int:

@@ -5,15 +5,16 @@ from typing import Any
 
 from hutch._errors import OptionError
 
-_TIERS = ("gvisor", "microvm", "wasm")
+_TIERS = ("gvisor", "microvm", "firecracker", "wasm")
 _USAGE = """\
-usage: hutch setup (gvisor | microvm | wasm) [OPTIONS]
+usage: hutch setup (gvisor | microvm | firecracker | wasm) [OPTIONS]
 
 Prepare what an isolation tier needs, or say what to install.
 
-  gvisor    check for gVisor's runsc
-  microvm   fetch a guest kernel for QEMU
-  wasm      fetch Pyodide for Node
+  gvisor        check for gVisor's runsc
+  microvm       fetch a guest kernel for QEMU
+  firecracker   check for Firecracker, the other microVM monitor, and fetch a guest kernel for it
+  wasm          fetch Pyodide for Node
 
 `hutch setup TIER --help` lists a tier's options; `hutch doctor` tries each tier."""
 

@@ -26,6 +26,13 @@ EventHandler = Callable[[str, bytes], Awaitable[None]]
 
 _CONNECT_TIMEOUT_S = 30
 _IDLE_MAX = 64
+# By class, because on Windows os.strerror does not know these errors' numbers.
+_CONNECTION_ERRORS: dict[type, str] = {
+    BrokenPipeError: "Broken pipe",
+    ConnectionAbortedError: "Software caused connection abort",
+    ConnectionRefusedError: "Connection refused",
+    ConnectionResetError: "Connection reset by peer",
+}
 
 
 class GivenUpError(SandboxError):
@@ -57,7 +64,8 @@ class Endpoint:
         self.tls = ssl.create_default_context() if is_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def build(self, request: Request) -> httpx2.Request:
-        content_type = "application/octet-stream" if request.method == "PUT" else "application/json"
+        is_file = request.method in ("PUT", "PATCH")
+        content_type = "application/octet-stream" if is_file else "application/json"
         return httpx2.Request(
             request.method,
             self._origin,
@@ -197,7 +205,7 @@ def _reason(error: BaseException) -> str:
     """The async transport's messages are often empty or vague, so prefer the system's error behind them."""
     cause: BaseException | None = error
     while cause:
-        if isinstance(cause, ConnectionError) and cause.errno:
-            return os.strerror(cause.errno)
+        if words := _CONNECTION_ERRORS.get(type(cause)):
+            return words
         cause = getattr(cause, "exceptions", [None])[0] or cause.__cause__ or cause.__context__
     return str(error) or type(error).__name__

@@ -18,12 +18,20 @@ from typing import Any
 
 import httpx2
 
-# A run may wait and last for any time, so there is no read timeout. TCP notices a server that has vanished.
-_KEEPALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)]
+_KEEPALIVE_IDLE_S = 60
 # A full server closes connections that have been idle for a second. If a request were sent at that moment,
 # we could not tell whether it ran, so a connection is given up well before then.
 _LIMITS = httpx2.Limits(keepalive_expiry=0.5)
 _CONNECTED = ("connection.connect_tcp.complete", "connection.start_tls.complete")
+
+
+def _keep_alive(connection: socket.socket) -> None:
+    """A run may wait and last for any time, so there is no read timeout. TCP notices a vanished server."""
+    # macOS has its own name for the idle time. A system that refuses the option keeps its default.
+    with contextlib.suppress(OSError):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if option := getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE", None):
+            connection.setsockopt(socket.IPPROTO_TCP, option, _KEEPALIVE_IDLE_S)
 
 
 def _shut_down(fd: int) -> None:
@@ -58,6 +66,8 @@ class Connection(abc.ABC):
     def _note_socket(self, event: str, details: dict[str, Any]) -> None:
         if event in _CONNECTED:
             self._socket = details["return_value"].get_extra_info("socket")
+            if self._socket:
+                _keep_alive(self._socket)
             if self.is_aborted:
                 self.abort()
 
@@ -79,7 +89,7 @@ class Connection(abc.ABC):
 class BlockingConnection(Connection):
     def __init__(self, tls: ssl.SSLContext) -> None:
         super().__init__()
-        self._transport = httpx2.HTTPTransport(verify=tls, limits=_LIMITS, socket_options=_KEEPALIVE)
+        self._transport = httpx2.HTTPTransport(verify=tls, limits=_LIMITS)
         self._events: Iterator[httpx2.ServerSentEvent] | None = None
 
     async def send(self, request: httpx2.Request) -> httpx2.Response:
@@ -101,7 +111,7 @@ class BlockingConnection(Connection):
 class AsyncConnection(Connection):
     def __init__(self, tls: ssl.SSLContext) -> None:
         super().__init__()
-        self._transport = httpx2.AsyncHTTPTransport(verify=tls, limits=_LIMITS, socket_options=_KEEPALIVE)
+        self._transport = httpx2.AsyncHTTPTransport(verify=tls, limits=_LIMITS)
         self._events: AsyncIterator[httpx2.ServerSentEvent] | None = None
         self._loop = asyncio.get_running_loop()
 

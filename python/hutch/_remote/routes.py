@@ -5,29 +5,46 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
-from .. import _wire
+from .. import _values, _wire
 from .._answer import Answer
-from .._errors import HutchError, OptionError, SandboxError, SessionEndedError, UnavailableError
-from .._result import Result, SandboxInfo, _part
-
-_LISTS = {"arg": "args", "collect": "collect", "tool": "tools"}
+from .._errors import (
+    CheckpointError,
+    HutchError,
+    OptionError,
+    SandboxError,
+    SessionEndedError,
+    UnavailableError,
+)
+from .._result import Result, SandboxInfo, Usage, _part, _stream_bytes
+from . import changes
 
 
 class TooLateError(SandboxError):
     """The run has ended, or is no longer waiting for a tool's reply."""
 
 
+# By an error's `reason`, or else its `type`.
 _ERRORS: dict[str, type[HutchError]] = {
     "option": OptionError,
     "unauthorized": OptionError,
     "forbidden": OptionError,
     "too_large": OptionError,
     "no_such_file": _wire._NoSuchFileError,
+    "file_exists": _wire._FileExistsError,
+    "not_permitted": _wire._NotPermittedError,
+    "is_a_folder": _wire._IsAFolderError,
+    "not_a_folder": _wire._NotAFolderError,
+    "no_such_process": _wire._NoSuchProcessError,
+    "connection_refused": _wire._ConnectionRefusedError,
+    "only_files_left": _wire._OnlyFilesLeftError,
+    "checkpoint": CheckpointError,
+    "no_such_checkpoint": CheckpointError,
     "session_ended": SessionEndedError,
     "not_found": TooLateError,
     "conflict": TooLateError,
@@ -35,17 +52,32 @@ _ERRORS: dict[str, type[HutchError]] = {
 }
 
 
+_SWITCHES = frozenset(
+    (
+        "atomic",
+        "end",
+        "keep_output",
+        "keep_running",
+        "recover",
+        "recursive",
+        "reseed",
+        "restart",
+        "structured",
+        "terminal",
+    )
+)
+
+
 class RemoteAnswer(Answer):
     """An answer that arrived whole, and not as frames."""
 
-    def __init__(self, result: Result | None = None, files: dict[str, bytes] | None = None) -> None:
+    def __init__(self, result: Result | None = None, **parts: Any) -> None:
+        """`parts` are the fields of the result of an operation that went well."""
         super().__init__()
-        self._result = result
-        self.files = files or {}
+        self._result, self._parts = result, parts
 
     def result(self, sandbox: SandboxInfo) -> Result:
-        assert self._result is not None
-        return self._result
+        return self._result or Result(status="ok", usage=Usage(0, 0, 0), sandbox=sandbox, **self._parts)
 
 
 @dataclass(frozen=True)
@@ -70,45 +102,143 @@ def route(kind: int, record: bytes, session: str, streams: bool) -> Route:
     return _ROUTES[kind](record, session, streams)
 
 
+def _read_result(body: bytes) -> Answer:
+    return RemoteAnswer(Result.from_dict(json.loads(body)))
+
+
+def _read_nothing(body: bytes) -> Answer:
+    return RemoteAnswer()
+
+
+def _read_value(body: bytes, member: str | None = None) -> Answer:
+    value = json.loads(body, object_hook=_values.untag)
+    return RemoteAnswer(value=value[member] if member else value)
+
+
+def _read_output(body: bytes) -> Answer:
+    found = json.loads(body)
+    stdout, stderr = (_stream_bytes(found, name) for name in ("stdout", "stderr"))
+    return RemoteAnswer(value=found["process"], stdout_bytes=stdout, stderr_bytes=stderr)
+
+
+def _read_received(body: bytes) -> Answer:
+    found = json.loads(body)
+    return RemoteAnswer(value=found, stdout_bytes=base64.b64decode(found["data_base64"]))
+
+
+def _read_file(body: bytes) -> Answer:
+    return RemoteAnswer(files={"": body})
+
+
+def _read_paths(body: bytes) -> Answer:
+    return RemoteAnswer(files=dict.fromkeys(json.loads(body)["files"], b""))
+
+
+def _read_changes(body: bytes) -> Answer:
+    return RemoteAnswer(files={"0": changes.record_of(body)})
+
+
+# Each operation's method, its path beneath the session's, and the reader of its answer. The fields that the
+# path does not name go in a POST's JSON, or else in the query. src/server/operations.c is the other side.
+_OPERATIONS: dict[str, tuple[str, str, Callable[[bytes], Answer]]] = {
+    "exec": ("POST", "exec", _read_result),
+    "start": ("POST", "processes", _read_value),
+    "list_processes": ("GET", "processes", partial(_read_value, member="processes")),
+    "wait_process": ("GET", "processes/{pid}", _read_value),
+    "read_process": ("POST", "processes/{pid}/read", _read_output),
+    "write_process": ("POST", "processes/{pid}/write", _read_nothing),
+    "signal_process": ("POST", "processes/{pid}/signal", _read_value),
+    "resize_process": ("POST", "processes/{pid}/resize", _read_nothing),
+    "watch": ("POST", "watchers", _read_value),
+    "read_watcher": ("POST", "watchers/{watcher}/read", partial(_read_value, member="events")),
+    "unwatch": ("DELETE", "watchers/{watcher}", _read_nothing),
+    "connect": ("POST", "connections", _read_value),
+    "receive": ("POST", "connections/{connection}/read", _read_received),
+    "send": ("POST", "connections/{connection}/write", _read_nothing),
+    "disconnect": ("DELETE", "connections/{connection}", _read_nothing),
+    "list_files": ("GET", "files", _read_paths),
+    "read_file": ("GET", "files/{path}", _read_file),
+    "write_file": ("PUT", "files/{path}", _read_nothing),
+    "remove": ("DELETE", "files/{path}", _read_nothing),
+    "stat": ("GET", "stat", _read_value),
+    "real_path": ("GET", "real_path", _read_value),
+    "list_dir": ("GET", "folder", partial(_read_value, member="entries")),
+    "make_dir": ("PUT", "folder", _read_nothing),
+    "rename": ("POST", "rename", _read_nothing),
+    "changes": ("GET", "changes", _read_changes),
+}
+
+
+def _post(path: str, members: dict[str, Any], streams: bool) -> Request:
+    if streams:
+        members["stream"] = True
+    return Request("POST", path, json.dumps(members).encode(), streams)
+
+
 def _run(record: bytes, session: str, streams: bool) -> Route:
-    members = {**_members(record), "stream": streams}
+    fields = list(_wire.raw_fields(record))
+    if ("exec", b"") in fields:
+        fields.remove(("exec", b""))
+        return Route(_post("/v1/exec", _members(fields, arg="command"), streams), _read_result)
+    members = _members(fields)
+    if "save" in members:
+        return Route(Request("POST", f"{session}/checkpoints"), _read_value)
+    if "checkpoint" in members:
+        return Route(_post(f"{session}/rollback", members, False), _read_nothing)
     path = f"{session}/run" if session else "/v1/call" if "function" in members else "/v1/run"
-    request = Request("POST", path, json.dumps(members).encode(), streams)
-    return Route(request, lambda body: RemoteAnswer(Result.from_dict(json.loads(body))))
+    return Route(_post(path, members, streams), _read_result)
 
 
-def _write_file(record: bytes, session: str, streams: bool) -> Route:
-    name, _, data = record.partition(b"\0")
-    return Route(Request("PUT", _file_path(session, name), data), lambda body: RemoteAnswer())
+def _operation(record: bytes, session: str, streams: bool) -> Route:
+    fields = list(_wire.raw_fields(record))
+    named = dict(fields)
+    if (operation := named["operation"].decode()) not in _OPERATIONS:
+        raise OptionError(f"{operation} is not available through a server")
+    method, tail, read = _OPERATIONS[operation]
+    pattern = "/v1/sessions/{session}/" + tail
+    in_path = {name: _segment(name, data) for name, data in fields if f"{{{name}}}" in pattern}
+    rest = [(name, data) for name, data in fields if name != "operation" and name not in in_path]
+    path = pattern.format_map(in_path)
+    if method == "POST":
+        return Route(_post(path, _members(rest, arg="command"), streams), read)
+    query = urlencode([(name, data) for name, data in rest if name not in ("data", "append")])
+    method = "PATCH" if named.get("append") == b"true" else method
+    return Route(Request(method, f"{path}?{query}" if query else path, named.get("data")), read)
 
 
-def _read_file(record: bytes, session: str, streams: bool) -> Route:
-    return Route(Request("GET", _file_path(session, record)), lambda body: RemoteAnswer(files={"": body}))
+def _segment(name: str, data: bytes) -> str:
+    if not data:
+        raise OptionError(f"{name}: the path is empty")
+    return quote(data, safe="")
 
 
-def _list_files(record: bytes, session: str, streams: bool) -> Route:
-    request = Request("GET", f"{session}/files")
-    return Route(request, lambda body: RemoteAnswer(files=dict.fromkeys(json.loads(body)["files"], b"")))
+def _grade(task: bytes, session: str, streams: bool) -> Route:
+    return Route(Request("POST", "/v1/grade", task), _read_result)
+
+
+def _forget(record: bytes, session: str, streams: bool) -> Route:
+    checkpoint_id = _segment("checkpoint", dict(_wire.raw_fields(record))["checkpoint"])
+    return Route(Request("DELETE", f"/v1/checkpoints/{checkpoint_id}"), _read_nothing)
 
 
 _ROUTES = {
+    _wire.FORGET: _forget,
+    _wire.PAIR: _grade,
     _wire.RUN: _run,
     _wire.SNIPPET: _run,
-    _wire.WRITE_FILE: _write_file,
-    _wire.READ_FILE: _read_file,
-    _wire.LIST_FILES: _list_files,
+    _wire.OPERATION: _operation,
 }
 
 
 def new_session(record: bytes) -> Request:
-    return Request("POST", "/v1/sessions", json.dumps(_members(record)).encode())
+    return Request("POST", "/v1/sessions", json.dumps(_members(_wire.raw_fields(record))).encode())
 
 
 def description(body: bytes) -> tuple[SandboxInfo, dict[str, str]]:
     """A provider's `info` and `facts`, from the answer to GET /v1/sandbox."""
     with parsing(body):
         found = json.loads(body)
-        facts = {**found["limits"], "concurrency": found["concurrency"]}
+        facts = {**found["limits"], "concurrency": found["concurrency"], "max_body": found.get("max_body", 0)}
         return _part(SandboxInfo, found["sandbox"]), {name: str(value) for name, value in facts.items()}
 
 
@@ -133,7 +263,8 @@ def failure(body: bytes) -> HutchError:
     try:
         with parsing(body):
             error = json.loads(body)["error"]
-            return _ERRORS.get(error["type"], SandboxError)(error["message"])
+            kind = _ERRORS.get(error.get("reason")) or _ERRORS.get(error["type"], SandboxError)
+            return kind(error["message"])
     except SandboxError as unreadable:
         return unreadable
 
@@ -147,12 +278,6 @@ def parsing(body: bytes) -> Iterator[None]:
         raise SandboxError(f"the answer is not a hutch server's: {body[:200]!r}") from None
 
 
-def _file_path(session: str, name: bytes) -> str:
-    if not name:
-        raise OptionError("the path is empty")
-    return f"{session}/files/{quote(name, safe='')}"
-
-
 def _text(name: str, data: bytes) -> str:
     try:
         return data.decode()
@@ -160,22 +285,25 @@ def _text(name: str, data: bytes) -> str:
         raise OptionError(f"{name}: over HTTP it must be UTF-8") from None
 
 
-def _members(record: bytes) -> dict[str, Any]:
+def _members(fields: Iterable[tuple[str, bytes]], arg: str = "args") -> dict[str, Any]:
     """The JSON members for a request that _options.py has already checked and encoded."""
     members: dict[str, Any] = {}
-    for name, data in _wire.raw_fields(record):
+    lists = {"arg": arg, "collect": "collect", "tool": "tools"}
+    for name, data in fields:
         if name == "file":
             path, _, content = data.partition(b"\0")
             members.setdefault("files_base64", {})[_text("files", path)] = base64.b64encode(content).decode()
-        elif name == "stdin":
-            members["stdin_base64"] = base64.b64encode(data).decode()
+        elif name in ("stdin", "data"):
+            members[f"{name}_base64"] = base64.b64encode(data).decode()
+        elif name in _SWITCHES:
+            members[name] = data == b"true"
         elif name == "arguments":
             members["args"], members["kwargs"] = json.loads(data)
-        elif name == "env":
+        elif name in ("env", "local_env"):
             variable, _, value = _text(name, data).partition("=")
             members.setdefault(name, {})[variable] = value
-        elif name in _LISTS:
-            members.setdefault(_LISTS[name], []).append(_text(name, data))
-        else:
+        elif name in lists:
+            members.setdefault(lists[name], []).append(_text(name, data))
+        elif name != "stream":
             members[name] = _text(name, data)
     return members

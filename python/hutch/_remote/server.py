@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from .. import _answer, _wire
 from .._blocking import BLOCKING, finish
+from .._checkpoint import Held
 from .._errors import HutchError, SandboxError, SessionEndedError
 from . import routes
 from .client import Caller, Client, Endpoint, GivenUpError
@@ -19,6 +20,7 @@ from .routes import RemoteAnswer, Request
 
 if TYPE_CHECKING:
     from .._answer import Answer
+    from .._install import Origin
     from .._options import OutputHandler, Tools
     from .._result import SandboxInfo
 
@@ -30,8 +32,13 @@ _END_SESSION_TIMEOUT_S = 10
 class Server:
     """A `Provider`; see _provider.py."""
 
+    is_remote = True
+
     def __init__(self, client: Client) -> None:
         self.runtime = client.runtime
+        self.host_folders: dict[str, str] = {}  # the overlays are the operator's
+        self.origin: Origin | None = None
+        self.checkpoints = Held()
         self.is_closed = False
         self._client = client
         self._description: tuple[SandboxInfo, dict[str, str]] | None = None
@@ -67,6 +74,8 @@ class Server:
         return conversation
 
     async def aclose(self) -> None:
+        for checkpoint_id in [*self.checkpoints.open]:
+            await self.checkpoints.free(self, checkpoint_id)
         with self._lock:
             self.is_closed = True
             conversations = list(self._conversations)
@@ -90,6 +99,7 @@ class _Conversation:
 
     def __init__(self, client: Client, info: SandboxInfo) -> None:
         self.info = info
+        self.session_name = ""
         self._client = client
         self._caller = Caller(client)
         self._pending = 0, b""
@@ -126,6 +136,9 @@ class _Conversation:
         with routes.parsing(body):
             return route.read(body)
 
+    async def answer_pair(self) -> list[Answer]:
+        return [await self.answer(None, None)]
+
     async def release(self) -> None:
         """There is nothing to do: a connection returns to the client after each request."""
 
@@ -138,7 +151,8 @@ class _Conversation:
 
     async def _open_session(self, record: bytes) -> Answer:
         opened = await self._caller.fetch(routes.new_session(record))
-        self._session = f"/v1/sessions/{routes.member(opened, 'id')}"
+        self.session_name = routes.member(opened, "id")
+        self._session = f"/v1/sessions/{self.session_name}"
         self._finalizer = weakref.finalize(
             self, _end_abandoned_session, self._client.endpoint, self._session, self._pid
         )

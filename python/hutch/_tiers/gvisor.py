@@ -21,7 +21,7 @@ _GO_VERSION = re.compile(rb"\xff Go buildinf:\x08\x02\x00{16}.go(\d+\.\d+(?:\.\d
 
 
 def _find_runsc() -> str:
-    """The same search as src/tiers/gvisor.c makes, so that the binary described is the one that runs."""
+    """The same search as src/gvisor/launcher.c makes, so that the binary described is the one that runs."""
     named = os.environ.get("HUTCH_RUNSC")
     if named and not (os.path.isfile(named) and os.access(named, os.X_OK)):
         raise UnavailableError(f"HUTCH_RUNSC names {named}, which is not a program")

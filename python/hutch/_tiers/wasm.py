@@ -1,7 +1,7 @@
 """The wasm tier's set-up, and its parts for the scan and the SBOM.
 
 `$HUTCH_HOME/wasm` holds Pyodide's module, its standard library, a memory snapshot, and `runtime.json`,
-which src/tiers/wasm.c reads.
+which src/wasm/wasm.c reads.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from typing import IO, Any, NoReturn
 
 from hutch._errors import OptionError, UnavailableError
 from hutch._home import home
+from hutch._layout import GUEST_AGENT, GUEST_PREFIX
 from hutch._tiers import Component
 
 _FORMAT = 1
@@ -30,8 +31,8 @@ _SHA512 = "74Wq1kXOC+CCEzAfxuRAO701nAcCMLjf8NrwvWpu8S41dVMXwXmLQ05dYB+F4e46AdnGo
 _ARCHIVE_MAX_BYTES = 64 << 20
 _OLDEST_NODE = 20
 _AGENT = Path(__file__).parents[1] / "_agent"
-_GUEST_AGENT = "/hutch/agent/_hutch"
-_GUEST_HOME = "/hutch/wasm"
+_GUEST_AGENT = f"{GUEST_AGENT}/_hutch"
+_GUEST_HOME = f"{GUEST_PREFIX}/wasm"
 _STEP_SECONDS = 900
 _ASK_NODE = (
     "JSON.stringify([process.execPath, process.versions.node, process.report.getReport().sharedObjects])"
@@ -127,7 +128,7 @@ def _interpret(node: str, folder: Path, doing: str, **steps: object) -> None:
 def _build(archive: bytes, node: dict[str, Any], folder: Path) -> None:
     python = _unpack(archive, folder)
     print("Compiling the standard library.", flush=True)
-    # Unchecked, so that a copy of the folder with other times is as quick.
+    # Unchecked bytecode stays valid when the folder is copied and its files' times change.
     compile_all = (
         f"import compileall, py_compile; assert compileall.compile_dir('{_GUEST_HOME}/lib', "
         "quiet=1, force=True, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)"

@@ -4,15 +4,16 @@ Each `hutch image` subcommand is a function here. See docs/images.md and docs/sc
 """
 
 from hutch.image._build import build
+from hutch.image._errors import BuildError
 from hutch.image._manifest import verify
 from hutch.image._policy import Policy, PolicyError, Waiver
 from hutch.image._report import Coverage, Finding, Gap, Package, Report
 from hutch.image._scan import sbom, scan
-from hutch.image._store import Image, list_images, remove, show
+from hutch.image._store import Base, Image, list_images, remove, show
 from hutch.image._update import update_db
-from hutch.image._uv import BuildError
 
 __all__ = [
+    "Base",
     "BuildError",
     "Coverage",
     "Finding",

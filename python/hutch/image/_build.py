@@ -9,6 +9,8 @@ from pathlib import Path
 
 from hutch._errors import OptionError
 from hutch.image import (
+    _base,
+    _bytecode,
     _indexes,
     _interpreter,
     _inventory,
@@ -17,17 +19,20 @@ from hutch.image import (
     _policy,
     _prepare,
     _requirements,
+    _root,
+    _rules,
     _store,
     _table,
 )
+from hutch.image._base import Unpacked
 from hutch.image._database import Database, Paths, as_paths
-from hutch.image._distributions import python_package
+from hutch.image._distributions import installed_names, python_package
 from hutch.image._interpreter import Interpreter
 from hutch.image._match import Inventory, match
 from hutch.image._policy import Policy, PolicyError
 from hutch.image._report import Report
 from hutch.image._requirements import Requirements
-from hutch.image._store import Image
+from hutch.image._store import Base, Image
 from hutch.image._text import StrPath, count, printable
 from hutch.image._tidy import tidy
 from hutch.image._uv import Uv
@@ -41,6 +46,7 @@ def build(
     *,
     requirements: Paths | None = None,
     lock: StrPath | None = None,
+    from_: str | None = None,
     python: StrPath | None = None,
     rootfs: StrPath | None = None,
     preload: Sequence[str] = (),
@@ -53,30 +59,42 @@ def build(
 ) -> Image:
     """Build or replace the image `name` from `packages` and `requirements` files, or exactly from a `lock`.
 
+    `from_` names a container image to build on, such as `python:3.12-slim` or `oci:DIR`.
     Raises `PolicyError` or `BuildError`, and then an earlier image of that name is as it was.
     """
     _store.check_name(name)
     modules = _checked_modules(preload)
-    wanted = _wanted(_as_list(packages), as_paths(requirements), lock, rootfs)
+    wanted = _wanted(_as_list(packages), as_paths(requirements), lock, bool(rootfs) or from_ is not None)
+    source = _base.choose(from_, lock, rootfs)
     options = _index_options(wanted, index_url, find_links, no_index)
     rules, say = _policy.choose(policy), progress or (lambda _: None)
-    with closing(Database(db)) as database:
-        interpreter = _prepare.probe_rootfs(rootfs, python) if rootfs else _interpreter.on_host(python)
-        uv = Uv(interpreter, options, say)
+    with closing(Database(db)) as database, _store.draft(name) as folder:
+        root = folder.resolve() / _store.BASE_FOLDER
+        unpacked = _base.unpack(source, root, python, rules.max_base_mb, say) if source else None
+        base = unpacked.base if unpacked else None
+        interpreter = unpacked.interpreter if unpacked else _find_interpreter(rootfs, python)
+        uv = Uv(interpreter, _indexes.merge(_indexes.inherited(), options), say)
         pinned = (
             _lock.load_wheels(Path(lock), interpreter.markers)
             if lock
             else _resolve(uv, wanted, interpreter, rules, say)
         )
-        report = _vet(pinned, interpreter, rules, database)
-    with _store.draft(name) as folder:
-        image = _describe(name, folder, interpreter, modules, pinned, report)
-        _install(uv, image, pinned, say)
-        _prepare.prepare(image, interpreter, say)
+        report = _vet(pinned, interpreter, base, rules, database)
+        image = _describe(name, folder, interpreter, base, modules, pinned, report)
+        _install(uv, image, pinned, unpacked, say)
+        _compile(image, interpreter, unpacked, say)
+        _prepare.prepare(image, say)
         image = _manifest.seal(image)
+        _rules.record(
+            folder, _rules.Rules(None if policy is None else rules, list(map(str, as_paths(db))), options)
+        )
         _store.publish(image)
     _summarise(image, report, say)
     return image
+
+
+def _find_interpreter(rootfs: StrPath | None, python: StrPath | None) -> Interpreter:
+    return _prepare.probe_rootfs(rootfs, python) if rootfs else _interpreter.on_host(python)
 
 
 def _as_list(values: Sequence[str]) -> list[str]:
@@ -90,13 +108,13 @@ def _checked_modules(preload: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_as_list(preload)))
 
 
-def _wanted(
-    packages: list[str], files: list[Path], lock: StrPath | None, rootfs: StrPath | None
-) -> Requirements:
+def _wanted(packages: list[str], files: list[Path], lock: StrPath | None, has_root: bool) -> Requirements:
     if lock and (packages or files):
         raise OptionError("a lock is rebuilt exactly; give it without packages or requirements files")
-    if not (lock or packages or files or rootfs):
-        raise OptionError("nothing to build; name packages, a requirements file (-r) or a lock (--lock)")
+    if not (lock or packages or files or has_root):
+        raise OptionError(
+            "nothing to build; name packages, a requirements file (-r), a lock (--lock) or a base (--from)"
+        )
     if locks := [file for file in files if file.suffix == ".toml"]:
         raise OptionError(f"{locks[0]} is not a requirements file; give a pylock.toml with --lock")
     wanted = _requirements.read(files, packages)
@@ -115,35 +133,39 @@ def _index_options(
         "--find-links": [os.fspath(link) for link in links],
         "--no-index": [""] * no_index,
     }
-    options: _indexes.Options = {}
-    for source in (_indexes.inherited(), wanted.options, given):
-        options |= {name: options.get(name, []) + values for name, values in source.items() if values}
-    return options
+    return _indexes.merge(wanted.options, given)
 
 
 def _resolve(
     uv: Uv, wanted: Requirements, interpreter: Interpreter, policy: Policy, say: Progress
 ) -> _lock.Table:
+    # uv writes the patch release that it saw, which would needlessly make an older one refuse the lock.
+    oldest = f">={interpreter.markers['python_version']}"
+    if not wanted.lines:
+        return {**_lock.HEADER, "requires-python": oldest, "packages": []}
     say(f"Resolving {count(len(wanted.lines), 'requirement')} for Python {interpreter.version}")
     with tempfile.TemporaryDirectory() as folder:
         path = uv.resolve(wanted, Path(folder), _policy.release_cutoff(policy), _policy.age_exempt(policy))
         pinned = _lock.load_wheels(path, interpreter.markers)
     _lock.keep_hashed(pinned, wanted, interpreter.markers)
-    # uv writes the patch release that it saw, which would bar the lock from an older one for no reason.
-    pinned["requires-python"] = f">={interpreter.markers['python_version']}"
-    return pinned
+    return {**pinned, "requires-python": oldest}
 
 
-def _vet(pinned: _lock.Table, interpreter: Interpreter, policy: Policy, database: Database) -> Report:
-    """Judges the lock, so that a refused package is never unpacked."""
+def _vet(
+    pinned: _lock.Table, interpreter: Interpreter, base: Base | None, policy: Policy, database: Database
+) -> Report:
+    """Checks the lock against the policy, so that a refused package is never unpacked."""
     entries = pinned["packages"]
     inventory = Inventory("the lock", [python_package(e["name"], e["version"], None) for e in entries])
+    violations: list[str] = []
+    if base:
+        root = Path(str(interpreter.rootfs))
+        _inventory.add_base(inventory, base, root)
+        for name in (name for folder in base.folders for name in installed_names(folder, root)):
+            violations += (f"{line} (it is in the base)" for line in _policy.name_violations(policy, name))
     _inventory.add_platform(inventory, interpreter.executable, interpreter.rootfs)
     report = _policy.apply_waivers(policy, match(inventory, database))
-    violations: list[str] = []
-    for entry in entries:
-        violations += _policy.name_violations(policy, entry["name"])
-        violations += _policy.age_violations(policy, entry["name"], entry["version"], _lock.released(entry))
+    violations += _lock.violations(pinned, policy)
     violations += _policy.report_violations(policy, report)
     if violations:
         raise PolicyError(violations)
@@ -154,10 +176,12 @@ def _describe(
     name: str,
     folder: Path,
     interpreter: Interpreter,
+    base: Base | None,
     preload: tuple[str, ...],
     pinned: _lock.Table,
     report: Report,
 ) -> Image:
+    own_kinds = ("python", "system", "interpreter") if base else ("python",)
     return Image(
         name=name,
         path=folder,
@@ -168,17 +192,36 @@ def _describe(
         preload=preload,
         packages={entry["name"]: entry["version"] for entry in pinned["packages"]},
         created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        scanned=bool(report.checked) and not any(gap.kind == "python" for gap in report.not_checked),
+        scanned=bool(report.checked) and not any(gap.kind in own_kinds for gap in report.not_checked),
+        base=base,
     )
 
 
-def _install(uv: Uv, image: Image, pinned: _lock.Table, say: Progress) -> None:
-    _lock.write(pinned, image.lock)
-    (image.path / "site-packages").mkdir()
+def _install(uv: Uv, image: Image, pinned: _lock.Table, unpacked: Unpacked | None, say: Progress) -> None:
+    _lock.write({**pinned, "tool": unpacked.pin.to_table()} if unpacked else pinned, image.lock)
+    site = image.path / "site-packages"
+    site.mkdir()
+    if unpacked:
+        _base.add_site_folders(site, unpacked.site_folders)
     if image.packages:
         say(f"Installing {count(len(image.packages), 'package')}")
-        uv.install(image.lock, image.path / "site-packages")
+        _lock.check_python(pinned, image.python_version)
+        uv.install(pinned, site)
     tidy(image)
+
+
+def _compile(image: Image, interpreter: Interpreter, unpacked: Unpacked | None, say: Progress) -> None:
+    """Container images usually come without bytecode, and a guest cannot save any."""
+    env = unpacked.base.env if unpacked else {}
+    if unpacked:
+        root = Path(str(image.rootfs))
+        folders = {_root.locate(root, folder): folder for folder in unpacked.code_folders}
+        _bytecode.compile_folders(folders, interpreter, env, image.path, unpacked.allowance, say)
+    site = {
+        image.path
+        / "site-packages": f"/hutch/lib/python{interpreter.markers['python_version']}/site-packages"
+    }
+    _bytecode.compile_folders(site, interpreter, env, image.path, None, say)
 
 
 def _summarise(image: Image, report: Report, say: Progress) -> None:
@@ -188,4 +231,4 @@ def _summarise(image: Image, report: Report, say: Progress) -> None:
     if report.findings:
         say(f"The policy lets these findings pass; `hutch image scan {image.name}` lists them.")
     if not image.scanned:
-        say("This image is UNSCANNED: no advisory data for it. Run `hutch image update-db`, or give --db.")
+        say("This image is UNSCANNED: it lacks advisory data. Run `hutch image update-db`, or give --db.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from hutch._errors import OptionError
 from hutch._home import home
-from hutch.image import _index
+from hutch.image import _coverage, _index
 from hutch.image._osv import Advisory
 from hutch.image._report import Coverage
 from hutch.image._text import StrPath
@@ -71,6 +71,10 @@ class Database:
         return Coverage(
             ecosystem, sum(row[0] for row in rows), datetime.fromisoformat(max(row[1] for row in rows))
         )
+
+    def abandoned_since(self, ecosystem: str) -> datetime | None:
+        """For an ecosystem that is covered."""
+        return _coverage.abandoned_since(ecosystem, self._query("SELECT ecosystem, published FROM coverage"))
 
     def unreadable(self) -> list[str]:
         return [file for (file,) in self._query("SELECT file FROM unreadable")]

@@ -14,23 +14,19 @@ from pathlib import Path
 from hutch._errors import OptionError
 from hutch._home import home
 from hutch.image import _osv
-from hutch.image._versions import family
+from hutch.image._coverage import Tally
 
 # Part of the index's file name: raise it whenever what is stored changes.
-_FORMAT = 1
+_FORMAT = 2
 _MAX_RECORD_BYTES = 64 << 20
 _SCHEMA = """
     CREATE TABLE source (fingerprint TEXT);
     CREATE TABLE records (id TEXT, modified TEXT);
     CREATE TABLE advisories (ecosystem TEXT, name TEXT, modified TEXT, body BLOB);
-    CREATE TABLE coverage (ecosystem TEXT PRIMARY KEY, records INTEGER, newest TEXT);
+    CREATE TABLE coverage (ecosystem TEXT PRIMARY KEY, records INTEGER, newest TEXT, published TEXT);
     CREATE TABLE unreadable (file TEXT);
     CREATE INDEX by_id ON records (id);
     CREATE INDEX by_package ON advisories (ecosystem, name);
-"""
-_COUNT = """
-    INSERT INTO coverage VALUES (?1, 1, ?2)
-    ON CONFLICT (ecosystem) DO UPDATE SET records = records + 1, newest = max(newest, ?2)
 """
 
 
@@ -43,7 +39,7 @@ def open_index(source: Path, files: list[Path]) -> sqlite3.Connection:
         return index
     with suppress(OSError, sqlite3.OperationalError):
         _write(path, files, fingerprint)
-    # A read-only or full HUTCH_HOME costs time, not the scan.
+    # If HUTCH_HOME is read-only or full, the scan still works, only slower.
     return _open_if_current(path, fingerprint) or _fill(sqlite3.connect(":memory:"), files, fingerprint)
 
 
@@ -78,13 +74,15 @@ def _write(path: Path, files: list[Path], fingerprint: str) -> None:
 
 def _fill(index: sqlite3.Connection, files: list[Path], fingerprint: str) -> sqlite3.Connection:
     index.executescript(_SCHEMA)
+    tally = Tally()
     with index:
         for file in files:
             for name, data in documents(file):
                 try:
-                    _add(index, data)
+                    _add(index, tally, data)
                 except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                     index.execute("INSERT INTO unreadable VALUES (?)", (ascii(name)[1:-1],))
+        index.executemany("INSERT INTO coverage VALUES (?, ?, ?, ?)", tally.rows())
         index.execute("INSERT INTO source VALUES (?)", (fingerprint,))
     return index
 
@@ -103,15 +101,12 @@ def documents(file: Path) -> Iterator[tuple[str, bytes]]:
         raise OptionError(f"cannot read advisory data in {file}: {error}") from None
 
 
-def _add(index: sqlite3.Connection, data: bytes) -> None:
+def _add(index: sqlite3.Connection, tally: Tally, data: bytes) -> None:
     record = json.loads(data)
-    modified = _osv.modified(record)
+    modified = _osv.moment(record["modified"])
     entries = list(_osv.advisories(record))
+    tally.add(record, {ecosystem for ecosystem, _, _ in entries})
     index.execute("INSERT INTO records VALUES (?, ?)", (str(record["id"]), modified))
-    ecosystems = {ecosystem for ecosystem, _, _ in entries}
-    # PyPI's export holds a few records that name npm packages too. Those do not make it data on npm.
-    if len({family(ecosystem) for ecosystem in ecosystems}) == 1:
-        index.executemany(_COUNT, [(ecosystem, modified) for ecosystem in ecosystems])
     if not record.get("withdrawn"):
         for ecosystem, name, advisory in entries:
             body = zlib.compress(json.dumps(vars(advisory)).encode(), 1)

@@ -24,14 +24,10 @@ def _config_folders() -> list[Path]:
     ]
 
 
-def _uv_names_an_index() -> bool:
+def _uv_names_an_index(start: Path) -> bool:
     if any(os.environ.get(name) for name in _UV_VARIABLES):
         return True
-    near = [
-        folder / name
-        for folder in (Path.cwd(), *Path.cwd().parents)
-        for name in ("uv.toml", "pyproject.toml")
-    ]
+    near = [folder / name for folder in (start, *start.parents) for name in ("uv.toml", "pyproject.toml")]
     for file in filter(os.path.isfile, [*near, *(folder / "uv/uv.toml" for folder in _config_folders())]):
         table = read_toml(file)
         settings = table.get("tool", {}).get("uv", {}) if file.name == "pyproject.toml" else table
@@ -41,7 +37,7 @@ def _uv_names_an_index() -> bool:
 
 
 def _pip_files() -> Iterator[Path]:
-    """From the weakest to the strongest."""
+    """pip's configuration files, from the lowest priority to the highest."""
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen != os.devnull:
         *shared, own = (folder / "pip/pip.conf" for folder in _config_folders())
@@ -70,18 +66,30 @@ def _pip_settings() -> dict[str, str]:
     }
 
 
-def inherited() -> Options:
-    """pip's settings, spelled as the options of a requirements file."""
+def inherited(uv_folder: Path | None = None) -> Options:
+    """pip's settings, spelled as the options of a requirements file. `uv_folder` is where uv will run."""
     settings = _pip_settings()
     if settings["no-index"].lower() in ("0", "false", "no", "off"):
         del settings["no-index"]
-    if _uv_names_an_index():
+    if _uv_names_an_index(uv_folder or Path.cwd()):
         settings = {key: value for key, value in settings.items() if key not in _UV_KEYS}
     options = {f"--{key}": value.split() for key, value in settings.items()}
-    # pip passes over a folder that is not there, where uv would stop.
+    # pip skips a missing folder, but uv would fail.
     links = map(os.path.expanduser, options["--find-links"])
-    options["--find-links"] = [link for link in links if "://" in link or os.path.exists(link)]
+    options["--find-links"] = [
+        link if "://" in link or not uv_folder else os.path.abspath(link)
+        for link in links
+        if "://" in link or os.path.exists(link)
+    ]
     return {name: values for name, values in options.items() if values}
+
+
+def merge(*sources: Options) -> Options:
+    """From the lowest priority to the highest."""
+    options: Options = {}
+    for source in sources:
+        options |= {name: options.get(name, []) + values for name, values in source.items() if values}
+    return options
 
 
 def for_uv(options: Options) -> tuple[list[str], dict[str, str]]:

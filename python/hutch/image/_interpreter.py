@@ -39,11 +39,13 @@ def probe_source() -> str:
 def from_probe(output: str, python: str, rootfs: str | None = None) -> Interpreter:
     try:
         found = Interpreter(**json.loads(output), rootfs=rootfs)
-        # These end up in file names and uv's arguments, and a root file system may say anything.
-        words = (found.cache_tag, found.version, found.markers["platform_machine"])
-        if all(re.fullmatch(r"\w[\w.+-]*", word) for word in words):
+        # These end up in file names and uv's arguments, and a root file system is untrusted.
+        names = ("python_full_version", "python_version", "platform_machine")
+        words = (found.cache_tag, *(found.markers[name] for name in names))
+        texts = (found.executable, found.libc, *found.markers.values())
+        if all(re.fullmatch(r"\w[\w.+-]{0,31}", word) for word in words) and all(map(str.isprintable, texts)):
             return found
-    except (ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         pass
     raise OptionError(f"{python} did not answer as Python 3.10 or later does: {printable(output)[-200:]}")
 
@@ -57,6 +59,21 @@ def on_host(python: StrPath | None) -> Interpreter:
     return from_probe(done.stdout or done.stderr, program)
 
 
+def for_wasm(version: str) -> Interpreter:
+    """Pyodide's, which is no program that the host could run."""
+    markers = {
+        "implementation_name": "cpython",
+        "implementation_version": version,
+        "platform_machine": "wasm32",
+        "platform_python_implementation": "CPython",
+        "platform_system": "Emscripten",
+        "python_full_version": version,
+        "python_version": ".".join(version.split(".")[:2]),
+        "sys_platform": "emscripten",
+    }
+    return Interpreter("", cache_tag="", free_threaded=False, libc="", markers=markers, site_folders=[])
+
+
 def checked_rootfs(rootfs: StrPath) -> Path:
     root = Path(rootfs).resolve()
     if not root.is_dir():
@@ -67,7 +84,7 @@ def checked_rootfs(rootfs: StrPath) -> Path:
 def find_in(root: Path, python: StrPath | None) -> str | None:
     """The interpreter's real path inside `root`. Only one that was asked for by name has to exist."""
     for candidate in [os.fspath(python)] if python else _ROOTFS_DEFAULTS:
-        if _root.locate(root, candidate).is_file():
+        if _root.is_file(root, candidate):
             return _root.resolve(root, candidate)
     if python:
         raise OptionError(f"python: {python} is not in {root}; give its path inside the rootfs")
@@ -82,12 +99,16 @@ def version_in(root: Path, executable: str) -> str | None:
     return match[1] if match else None
 
 
-def site_folders_in(root: Path, executable: str) -> list[Path]:
-    path = PurePosixPath(executable)
-    prefix = path.parent.parent
-    folders = [
-        f"{prefix}/lib/{path.name}/site-packages",
-        f"{prefix}/lib/python3/dist-packages",
-        f"{prefix}/local/lib/{path.name}/dist-packages",
-    ]
-    return [found for folder in folders if (found := _root.locate(root, folder)).is_dir()]
+def site_paths(executable: str, library: str) -> list[str]:
+    """Where an interpreter may look for packages, in order. `library` is a name such as python3.12."""
+    prefix = str(PurePosixPath(executable).parent.parent).rstrip("/")
+    own = [f"{lib}/{library}/site-packages" for lib in ("lib64", "lib")]
+    local = (
+        [f"local/{folder}" for folder in (*own, f"lib/{library}/dist-packages")] if prefix == "/usr" else []
+    )
+    return [f"{prefix}/{folder}" for folder in (*local, *own, "lib/python3/dist-packages")]
+
+
+def site_folders_in(root: Path, executable: str) -> list[str]:
+    paths = site_paths(executable, PurePosixPath(executable).name)
+    return list(dict.fromkeys(_root.resolve(root, path) for path in paths if _root.is_folder(root, path)))

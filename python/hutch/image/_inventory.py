@@ -8,15 +8,16 @@ from urllib.parse import parse_qsl, quote, unquote
 
 from hutch._errors import HutchError, OptionError
 from hutch._tiers import Component
-from hutch.image import _interpreter, _lock, _requirements, _root
+from hutch.image import _base, _interpreter, _lock, _requirements, _root
 from hutch.image._distributions import add_folder, python_package
 from hutch.image._match import UPSTREAM, Inventory
 from hutch.image._osv import normal_name
 from hutch.image._report import Gap, Package
+from hutch.image._store import Base
 from hutch.image._system import Installed, System
 from hutch.image._text import StrPath, without_credentials
 
-ISOLATIONS = ("container", "gvisor", "microvm", "wasm")
+ISOLATIONS = ("container", "landlock", "gvisor", "microvm", "wasm")
 # The host's folders that a guest is shown, or a few more: listing too much is the safe mistake.
 _VISIBLE = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _PURL_ECOSYSTEMS = {"pypi": "PyPI", "npm": "npm", "golang": "Go", "cargo": "crates.io"}
@@ -36,16 +37,33 @@ def add_requirements(inventory: Inventory, files: list[Path]) -> None:
             subject, reason = without_credentials(str(line.requirement)), "not pinned to one version with =="
             inventory.gaps.append(Gap("python", subject, reason, line.place.file, line.place.line))
     if files and not inventory.packages and not inventory.gaps:
-        # More often a failed export than a project without dependencies.
+        # An empty file is more often a failed export than a project without dependencies.
         inventory.gaps.append(Gap("python", ", ".join(map(str, files)), "it lists no packages"))
 
 
 def add_lock(inventory: Inventory, file: Path) -> None:
+    if pin := _base.pin_in(file):
+        reason = "a lock does not list its base's packages; build the image and scan that"
+        inventory.gaps.append(Gap("system", pin.reference, reason, str(file)))
     for entry in _lock.read(file)["packages"]:
         if version := _lock.version_of(entry):
             inventory.packages.append(python_package(entry["name"], version, str(file)))
         else:
             inventory.gaps.append(Gap("python", entry["name"], "the lock gives no version", str(file)))
+
+
+def add_base(inventory: Inventory, base: Base, root: Path) -> None:
+    """The Python packages that a container image came with.
+
+    Those of its distribution are left to that distribution's advisories, which know of backported fixes.
+    """
+    found, system = Inventory(inventory.target), System(root)
+    for folder in base.folders:
+        add_folder(found, folder, root)
+    inventory.gaps += found.gaps
+    for package in found.packages:
+        if not (system.ecosystem and system.owner(f"/{Path(str(package.file)).relative_to(root)}")):
+            inventory.packages.append(package)
 
 
 def add_platform(
@@ -66,14 +84,14 @@ def add_platform(
         else:
             _add_host(inventory, host, python, site_packages)
     add_kernel(inventory, host, os.uname().release)
-    if isolation != "container":
+    if isolation not in ("container", "landlock"):
         _add_tier(inventory, host, isolation)
 
 
 def _add_host(inventory: Inventory, host: System, python: StrPath | None, site_packages: bool) -> None:
     interpreter = _interpreter.on_host(python)
     for folder in dict.fromkeys(map(os.path.realpath, interpreter.site_folders if site_packages else [])):
-        add_folder(inventory, Path(folder))
+        add_folder(inventory, folder)
     owner = host.owner(interpreter.executable)
     _add_system(inventory, host, host.beneath(_VISIBLE), owner)
     if owner is None:
@@ -92,7 +110,7 @@ def _add_rootfs(inventory: Inventory, root: Path, python: StrPath | None, site_p
         )
         return
     for folder in _interpreter.site_folders_in(root, executable) if site_packages else []:
-        add_folder(inventory, folder)
+        add_folder(inventory, folder, root)
     if owner is None and (version := _interpreter.version_in(root, executable)):
         inventory.packages.append(
             _upstream("interpreter", "cpython", version, str(_root.locate(root, executable)))
@@ -111,7 +129,7 @@ def _add_system(
             Gap("system", f"the system packages of {system.root}", "no dpkg or apk records there")
         )
     source = python.source if python else None
-    # Kernel images and headers are no code that a guest can call; the running kernel is listed apart.
+    # Kernel images and headers are not code that a guest can call; the running kernel is listed apart.
     others = [p for p in visible if p.source != source and not _is_kernel_payload(p)]
     inventory.packages += system.by_source(others, "system")
     inventory.packages += system.by_source([p for p in system.installed if p.source == source], "interpreter")

@@ -1,18 +1,23 @@
 """pylock.toml (PEP 751): reading one, and narrowing it to hashed wheels for one interpreter."""
 
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from hutch._errors import OptionError
+from hutch.image import _policy
+from hutch.image._errors import BuildError
 from hutch.image._requirements import Requirements, file_name
 from hutch.image._text import read_toml, without_credentials
 
 Table = dict[str, Any]
+HEADER = {"lock-version": "1.0", "created-by": "hutch"}
 _STRONG_HASHES = ("sha256", "sha384", "sha512")
 
 
@@ -71,7 +76,7 @@ def load_wheels(path: Path, markers: dict[str, str]) -> Table:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise OptionError(f"{path}: {error}") from None
     kept = {key: lock[key] for key in ("requires-python",) if key in lock}
-    return {"lock-version": "1.0", "created-by": "hutch", **kept, "packages": packages}
+    return {**HEADER, **kept, "packages": packages}
 
 
 def _narrow(entry: Table, folder: Path) -> Table:
@@ -80,7 +85,7 @@ def _narrow(entry: Table, folder: Path) -> Table:
     if not wheels:
         raise ValueError(f"{name} has no wheel, and an image takes wheels only")
     for wheel in wheels:
-        # The policy judges the entry's name and version, so the file must be that very package.
+        # The policy checks the entry's name and version, so the file must be that very package.
         found_name, found_version, *_ = parse_wheel_filename(wheel_name(wheel))
         if found_name != name or found_version.public != Version(version or "").public:
             raise ValueError(f"{wheel_name(wheel)} is not {name} {version}")
@@ -100,8 +105,18 @@ def _pin(wheel: Table, folder: Path) -> Table:
     }
 
 
+def check_python(lock: Table, version: str) -> None:
+    wanted = str(lock.get("requires-python", ""))
+    try:
+        suits = Version(version.rstrip("+")).base_version in SpecifierSet(wanted)
+    except ValueError as error:
+        raise BuildError(f"cannot install from the lock: {error}") from None
+    if not suits:
+        raise BuildError(f"cannot install from the lock: it needs Python {wanted}, and this is {version}")
+
+
 def keep_hashed(lock: Table, wanted: Requirements, markers: dict[str, str]) -> None:
-    """Drop the wheels that the `--hash` options of the requirements do not vouch for."""
+    """Drop the wheels that the `--hash` options of the requirements do not list."""
     lines = [line for line in wanted.lines + wanted.constraints if line.hashes]
     lines = [
         line for line in lines if not line.requirement.marker or line.requirement.marker.evaluate(markers)
@@ -123,5 +138,14 @@ def released(entry: Table) -> datetime | None:
     times = [wheel.get("upload-time") for wheel in entry["wheels"] if not wheel["url"].startswith("file:")]
     if not all(isinstance(time, datetime) for time in times):
         return None
-    local = datetime.fromtimestamp(0, timezone.utc)  # The user's own files have no waiting time.
+    local = datetime.fromtimestamp(
+        0, timezone.utc
+    )  # The user's own files are exempt from the minimum release age.
     return max((time.replace(tzinfo=time.tzinfo or timezone.utc) for time in times), default=local)
+
+
+def violations(lock: Table, policy: _policy.Policy) -> Iterator[str]:
+    """Of the rules on names and ages, which need no advisory data."""
+    for entry in lock["packages"]:
+        yield from _policy.name_violations(policy, entry["name"])
+        yield from _policy.age_violations(policy, entry["name"], entry["version"], released(entry))

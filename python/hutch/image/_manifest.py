@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from hutch.image import _store
@@ -15,10 +16,16 @@ from hutch.image._text import StrPath
 _MANIFEST = "manifest.json"
 
 
-def walk(folder: Path) -> Iterator[Path]:
-    """Everything beneath `folder`, following no link."""
-    for parent, folders, files in os.walk(folder):
-        yield from (Path(parent, name) for name in folders + files)
+def walk(folder: Path, skip: Collection[str] = ()) -> Iterator[Path]:
+    """Everything beneath `folder`, following no link, but for its own entries that are named in `skip`."""
+    pending = [(folder, skip)]
+    while pending:
+        parent, skipped = pending.pop()
+        with suppress(PermissionError), os.scandir(parent) as listing:
+            for entry in [entry for entry in listing if entry.name not in skipped]:
+                yield Path(entry)
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append((Path(entry), ()))
 
 
 def file_hash(path: Path, algorithm: str) -> str:
@@ -31,6 +38,8 @@ def file_hash(path: Path, algorithm: str) -> str:
 
 def _describe(path: Path) -> str:
     mode = path.lstat().st_mode
+    if stat.S_ISLNK(mode):
+        return f"link to {os.readlink(path)}"
     # An empty folder counts too: it can be imported, as a namespace package.
     if not stat.S_ISREG(mode):
         return "folder" if stat.S_ISDIR(mode) else "special"
@@ -44,7 +53,8 @@ def _measure(folder: Path) -> dict[str, str]:
 
 def _digest(image: Image, files: dict[str, str]) -> str:
     """Leaves out the name and the date, so that the same content has the same digest."""
-    content = [image.python, image.python_version, image.rootfs, image.preload, image.packages, files]
+    system = asdict(image.base) if image.base else image.rootfs
+    content = [image.python, image.python_version, system, image.preload, image.packages, files]
     return f"sha256:{hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()}"
 
 

@@ -1,6 +1,7 @@
 """Matches an inventory against advisory data."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from hutch.image._database import Database
@@ -10,13 +11,15 @@ from hutch.image._severity import rank
 from hutch.image._text import count
 from hutch.image._versions import Key, family, key_for
 
-# Software that no registry or distribution vouches for can still be looked up under these names.
+# Software that comes from no registry or distribution can still be looked up under these names.
 _UPSTREAM = {
     "cpython": [("Bitnami", "python"), ("GIT", CPYTHON_REPOSITORY)],
     "linux": [("Linux", "Kernel")],
     "node": [("Bitnami", "node")],
 }
 UPSTREAM = "upstream"
+# These file an advisory under whichever package has the flawed file: a subpackage, or the one it came from.
+_FILED_BY_BINARY = ("Wolfi", "Chainguard")
 _MAX_NAMED = 5
 
 
@@ -62,10 +65,10 @@ class _Matcher:
         self.data: dict[str, Coverage] = {}
 
     def check(self, package: Package) -> None:
-        names = advisory_names(package)
-        covered = next(((ecosystem, name) for ecosystem, name in names if self._covers(ecosystem)), None)
+        places = advisory_names(package)
+        covered = next(((ecosystem, name) for ecosystem, name in places if self._covers(ecosystem)), None)
         if not covered:
-            self._without_data[package.kind, _no_data([ecosystem for ecosystem, _ in names])].append(package)
+            self._without_data[package.kind, _no_data([ecosystem for ecosystem, _ in places])].append(package)
             return
         ecosystem, name = covered
         key = key_for(ecosystem)
@@ -77,7 +80,9 @@ class _Matcher:
                 Gap(package.kind, subject, "its version cannot be read", package.file, package.line)
             )
             return
-        hits = [a for a in self._database.advisories(ecosystem, name) if self._affects(a, package, key)]
+        names = [name, *package.binaries] if ecosystem in _FILED_BY_BINARY else [name]
+        filed = (a for each in dict.fromkeys(names) for a in self._database.advisories(ecosystem, each))
+        hits = [advisory for advisory in filed if self._affects(advisory, package, key)]
         self.findings += [_finding(package, group, key) for group in _group_aliases(hits)]
         self.checked.append(package)
 
@@ -98,9 +103,18 @@ class _Matcher:
         gaps = list(self._gaps)
         for (kind, reason), packages in self._without_data.items():
             gaps.append(Gap(kind, _name_some(kind, packages), reason))
+        gaps += (gap for ecosystem in self.data for gap in self._limits_of(ecosystem))
         if files := self._database.unreadable():
             gaps.append(Gap("advisory", count(len(files), "record"), f"not valid OSV, such as {files[0]}"))
         return gaps
+
+    def _limits_of(self, ecosystem: str) -> Iterator[Gap]:
+        if last := self._database.abandoned_since(ecosystem):
+            reason = "it has had no advisory since then, so it is probably out of support"
+            yield Gap("system", f"flaws in {ecosystem} after {last:%Y-%m-%d}", reason)
+        if family(ecosystem) == "Alpine":
+            subject = "Alpine's unfixed flaws, and its community repository"
+            yield Gap("advisory", subject, "OSV lists only the flaws that were fixed in the main repository")
 
 
 def _name_some(kind: str, packages: list[Package]) -> str:

@@ -15,6 +15,7 @@ from hutch.image._versions import Key
 
 CPYTHON_REPOSITORY = "github.com/python/cpython"
 _EVENTS = ("introduced", "last_affected", "fixed", "limit")
+_DISTRIBUTIONS_CVE = re.compile(r"(?:DEBIAN|UBUNTU|ALPINE)-(CVE-[\d-]+)")
 
 Range = list[tuple[str, str]]
 
@@ -64,7 +65,7 @@ class Advisory:
 
 def _is_listed(wanted: Any, versions: list[str], key: Key) -> bool:
     for listed in versions:
-        # A listed version that cannot be read is not the one in hand, which can.
+        # The installed version can be parsed, so a listed one that cannot is a different version.
         with suppress(ValueError):
             if key(listed) == wanted:
                 return True
@@ -104,11 +105,15 @@ def normal_name(ecosystem: str, name: str) -> str:
     return canonicalize_name(name) if ecosystem == "PyPI" else name
 
 
-def modified(record: dict[str, Any]) -> str:
-    """The record's time in a form that sorts as text."""
-    stamp = re.sub(r"\.\d+", "", record["modified"]).replace("Z", "+00:00")
-    moment = datetime.fromisoformat(stamp)
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc).isoformat()
+def moment(stamp: str) -> str:
+    """A record's time in a form that sorts as text."""
+    time = datetime.fromisoformat(re.sub(r"\.\d+", "", stamp).replace("Z", "+00:00"))
+    return time.replace(tzinfo=time.tzinfo or timezone.utc).astimezone(timezone.utc).isoformat()
+
+
+def has_commits(record: dict[str, Any]) -> bool:
+    spans = (span for affected in record.get("affected") or [] for span in affected.get("ranges") or [])
+    return any(span["type"] == "GIT" for span in spans)
 
 
 def _subject(affected: dict[str, Any]) -> tuple[str, str] | None:
@@ -133,16 +138,32 @@ def _ranges(affected: dict[str, Any]) -> list[Range]:
     return [[(kind, str(e[kind])) for e in span["events"] for kind in _EVENTS if kind in e] for span in spans]
 
 
+def _other_names(record: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The record's aliases, and the upstream flaws that it is about. Each distribution has its own habits."""
+    id, aliases = record["id"], _texts(record.get("aliases"))
+    upstream, related = _texts(record.get("upstream")), _texts(record.get("related"))
+    if id.startswith("CGA-"):
+        # One flaw, under all of its names. Earlier records have those in `related`.
+        return [*aliases, *(name for name in upstream or related if not name.startswith("CGA-"))], []
+    if own := _DISTRIBUTIONS_CVE.fullmatch(id):
+        return aliases, [own[1]]
+    if id.startswith(("USN-", "DSA-", "DLA-")) and not upstream:
+        upstream = [name for name in related if "CVE-" in name]
+    # A bulletin lists both CVE-1 and DEBIAN-CVE-1.
+    return aliases, list(dict.fromkeys(_DISTRIBUTIONS_CVE.sub(r"\1", name) for name in upstream))
+
+
 def advisories(record: dict[str, Any]) -> Iterator[tuple[str, str, Advisory]]:
     """Ecosystem, name and advisory for each package of a record."""
     summary = " ".join((record.get("summary") or record.get("details") or "").split())[:300]
+    aliases, upstream = _other_names(record)
     for affected in record.get("affected") or []:
         if subject := _subject(affected):
             severity, score = _severity.rate(record, affected)
             advisory = Advisory(
                 id=record["id"],
-                aliases=_texts(record.get("aliases")),
-                upstream=_texts(record.get("upstream")),
+                aliases=aliases,
+                upstream=upstream,
                 summary=summary,
                 severity=severity,
                 score=score,

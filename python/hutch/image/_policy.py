@@ -77,6 +77,7 @@ class Policy:
     enforce: Sequence[str] = ("python", "system", "interpreter")
     require_scan: bool = False
     max_data_age_days: float | None = None
+    max_base_mb: int | None = None
     waivers: Sequence[Waiver] = ()
 
     def __post_init__(self) -> None:
@@ -86,6 +87,8 @@ class Policy:
         known = _is_list_of(self.enforce, str) and set(self.enforce) <= set(KINDS)
         _require(known, "enforce", f"a list from {', '.join(KINDS)}")
         _require(_is_list_of(self.waivers, Waiver), "waivers", "a list of waivers")
+        size = self.max_base_mb
+        _require(size is None or (type(size) is int and size > 0), "max_base_mb", "a number of MiB above 0")
         for key in ("fail_on_unrated", "fail_on_unfixed", "require_scan"):
             _require(isinstance(getattr(self, key), bool), key, "true or false")
         for key in ("min_release_age_days", "max_data_age_days"):
@@ -100,13 +103,21 @@ class Policy:
         try:
             if (version := table.pop("format", 1)) != 1:
                 raise OptionError(f"it has format {version}, and this hutch reads format 1; upgrade hutch")
-            _require(_is_list_of(table.setdefault("waivers", []), dict), "waivers", "written as [[waivers]]")
-            table["waivers"] = tuple(map(_load_waiver, table["waivers"]))
-            if isinstance(table.get("fail_on"), str):
-                table["fail_on"] = table["fail_on"].lower()
-            return cls(**_checked_keys(cls, table))
+            return cls(**_read_fields(table))
         except ValueError as error:
             raise OptionError(f"{path}: {error}") from None
+
+
+def from_table(table: dict[str, Any]) -> Policy:
+    return Policy(**_read_fields(table))
+
+
+def _read_fields(table: dict[str, Any]) -> dict[str, Any]:
+    _require(_is_list_of(table.setdefault("waivers", []), dict), "waivers", "written as [[waivers]]")
+    table["waivers"] = tuple(map(_load_waiver, table["waivers"]))
+    if isinstance(table.get("fail_on"), str):
+        table["fail_on"] = table["fail_on"].lower()
+    return _checked_keys(Policy, table)
 
 
 def _checked_keys(kind: type, table: dict[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def markers() -> dict[str, str]:
 
 
 def site_folders() -> list[str]:
-    """What `site` would add. It is not let run, because it would execute the packages' .pth files."""
+    """What `site` would add. `site` is not run, because it would execute the packages' .pth files."""
     environment = os.path.dirname(os.path.dirname(sys.executable))
     prefixes = [sys.base_prefix]
     if os.path.isfile(config := os.path.join(environment, "pyvenv.cfg")):

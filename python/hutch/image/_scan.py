@@ -69,7 +69,9 @@ def _gather(
         inventory = Inventory(", ".join(map(str, files)))
         _inventory.add_requirements(inventory, files)
         if image:
-            add_folder(inventory, image.path / "site-packages")
+            add_folder(inventory, str(image.path / "site-packages"))
+            if image.base:
+                _inventory.add_base(inventory, image.base, image.path / _store.BASE_FOLDER)
             python, rootfs = image.python, image.rootfs
         if python or site_packages or rootfs or isolation or not files:
             _inventory.add_platform(inventory, python, rootfs, site_packages, isolation or "container")

@@ -1,11 +1,11 @@
 """How bad an OSV record says a flaw is."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 RATINGS = ("low", "medium", "high", "critical")
+_HARMLESS = ("unimportant", "negligible")
 _WORDS = {"negligible": "low", "unimportant": "low", "moderate": "medium", "important": "high"}
 
 # PyPI's own advisories have no field for malware. These phrases say that the release itself is hostile;
@@ -40,26 +40,39 @@ def _score(entries: list[dict[str, Any]]) -> float | None:
     return max(((modern, score) for modern, score in scores if score is not None), default=(False, None))[1]
 
 
-def _stated_ratings(record: dict[str, Any], affected: dict[str, Any]) -> Iterator[str]:
-    words = [entry["score"] for part in (affected, record) for entry in part.get("severity") or []]
-    for extra in (
-        affected.get("ecosystem_specific"),
-        affected.get("database_specific"),
-        record.get("database_specific"),
-    ):
-        words += [(extra or {}).get(key) for key in ("severity", "urgency", "ubuntu_priority")]
-    for word in words:
-        plain = str(word).lower().rstrip("*")
-        if (rating := _WORDS.get(plain, plain)) in RATINGS:
-            yield rating
+def _plain(words: list[Any]) -> list[str]:
+    """Debian marks a provisional rating with stars."""
+    return [str(word).lower().rstrip("*") for word in words]
+
+
+def _first_rating(words: list[str]) -> str:
+    return next((rating for word in words if (rating := _WORDS.get(word, word)) in RATINGS), "unrated")
+
+
+def _stated(record: dict[str, Any], affected: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The words of the distribution, and those of anyone else. The package's come before the record's."""
+    extras = [affected.get("ecosystem_specific"), *(p.get("database_specific") for p in (affected, record))]
+    entries = [entry for part in (affected, record) for entry in part.get("severity") or []]
+    own = [(extra or {}).get(key) for extra in extras for key in ("urgency", "ubuntu_priority")]
+    own += [entry["score"] for entry in entries if entry["type"] == "Ubuntu"]
+    others = [*(entry["score"] for entry in entries), *((extra or {}).get("severity") for extra in extras)]
+    return _plain([word for word in own if word]), _plain(others)
+
+
+def band(score: float) -> str:
+    return RATINGS[sum(score >= floor for floor in (4, 7, 9))]
 
 
 def rate(record: dict[str, Any], affected: dict[str, Any]) -> tuple[str, float | None]:
     """The severity and CVSS score of a record for one of its packages."""
-    score = _score(affected.get("severity") or record.get("severity") or [])
-    if score is None:
-        return next(_stated_ratings(record, affected), "unrated"), None
-    return RATINGS[sum(score >= floor for floor in (4, 7, 9))], score
+    scores = (_score(part.get("severity") or []) for part in (affected, record))
+    score = next((score for score in scores if score is not None), None)
+    own, others = _stated(record, affected)
+    # The score describes the upstream flaw. These words say that it does no harm as the package is built.
+    if own and own[0] in _HARMLESS:
+        return "low", score
+    general = _first_rating(others) if score is None else band(score)
+    return max(general, _first_rating(own), key=rank), score
 
 
 def is_malicious(record: dict[str, Any]) -> bool:

@@ -21,8 +21,26 @@ from hutch._errors import OptionError
 from hutch._home import home
 from hutch.image._text import StrPath
 
-FORMAT = 1
 RECORD = "image.json"
+BASE_FOLDER = "rootfs"
+# An image with no base is still written in format 1, so that earlier releases can open it.
+_PLAIN_FORMAT, _BASE_FORMAT = 1, 2
+
+
+@dataclass(frozen=True)
+class Base:
+    """The container image that an image was built from."""
+
+    reference: str
+    """In full, such as `docker.io/library/python:3.12-slim`."""
+    digest: str
+    """Of the manifest for this platform."""
+    image_id: str
+    """The digest of its configuration, which stays the same when it is copied or saved to a file."""
+    env: dict[str, str]
+    """The variables that it gives guests."""
+    folders: tuple[str, ...]
+    """Where it has Python code of its own for guests to import."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +58,9 @@ class Image:
     """Name to version."""
     created: str
     scanned: bool
-    """Whether its Python packages were checked against advisory data when it was built."""
+    """Whether its packages, and all of its base, were checked against advisory data when it was built."""
+    base: Base | None = None
+    """If there is one, `rootfs` is its unpacked copy inside `path`."""
 
     @property
     def lock(self) -> Path:
@@ -48,7 +68,10 @@ class Image:
         return self.path / "pylock.toml"
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, **asdict(self), "path": str(self.path), "preload": list(self.preload)}
+        record = {**asdict(self), "path": str(self.path), "preload": list(self.preload)}
+        if self.base:
+            record["base"]["folders"] = list(self.base.folders)
+        return {"format": _BASE_FORMAT if self.base else _PLAIN_FORMAT, **record}
 
 
 def _images() -> Path:
@@ -70,15 +93,17 @@ def _missing(name: StrPath) -> OptionError:
 def _load(folder: Path) -> Image:
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        if record["format"] != FORMAT:
+        if record["format"] not in (_PLAIN_FORMAT, _BASE_FORMAT):
             raise OptionError(
-                f"{folder} has format {record['format']}, and this hutch reads {FORMAT}; upgrade hutch"
+                f"{folder} has format {record['format']}, and this hutch reads 1 and 2; upgrade hutch"
             )
+        base = _load_base(record["base"]) if record["format"] == _BASE_FORMAT else None
         texts = {key: str(record[key]) for key in ("name", "digest", "python", "python_version", "created")}
         return Image(
             **texts,
             path=folder,
-            rootfs=record.get("rootfs"),
+            rootfs=str(folder / BASE_FOLDER) if base else record.get("rootfs"),
+            base=base,
             preload=tuple(record["preload"]),
             packages=dict(record["packages"]),
             scanned=bool(record["scanned"]),
@@ -89,8 +114,17 @@ def _load(folder: Path) -> Image:
         raise OptionError(f"{folder / RECORD} is damaged ({error!r}); build the image again") from None
 
 
+def _load_base(record: dict[str, Any]) -> Base:
+    texts = {key: str(record[key]) for key in ("reference", "digest", "image_id")}
+    return Base(**texts, env=dict(record["env"]), folders=tuple(map(str, record["folders"])))
+
+
 def save(image: Image) -> None:
-    record = {key: value for key, value in image.to_json().items() if key != "path" and value is not None}
+    """Leaves out the paths that follow from where the folder is, so that it can be moved."""
+    implied = ("path", "rootfs") if image.base else ("path",)
+    record = {
+        key: value for key, value in image.to_json().items() if key not in implied and value is not None
+    }
     (image.path / RECORD).write_text(json.dumps(record, indent=2) + "\n")
     (image.path / RECORD).chmod(0o644)
 

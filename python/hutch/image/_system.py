@@ -1,6 +1,5 @@
 """The system packages of the host or of a root file system, from dpkg's or apk's records."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -37,13 +36,12 @@ class Installed:
 
 def _stanzas(text: str) -> Iterator[dict[str, str]]:
     for stanza in re.split(r"\n\s*\n", text):
-        yield dict(re.findall(r"^([\w-]+):[ \t]*(.*?)[ \t]*$", stanza, re.MULTILINE))
+        yield {key: value.strip() for key, value in re.findall(r"^([\w-]+):(.*)$", stanza, re.MULTILINE)}
 
 
 def _dpkg_records(root: Path) -> list[str]:
     """Distroless images have one file for each package in place of the status file."""
-    folder = _root.locate(root, f"{_DPKG}/status.d")
-    names = sorted(os.listdir(folder)) if folder.is_dir() else []
+    names = _root.names_in(root, f"{_DPKG}/status.d")
     return [
         f"{_DPKG}/status",
         *(f"{_DPKG}/status.d/{name}" for name in names if not name.endswith(".md5sums")),
@@ -95,13 +93,15 @@ def _apk_packages(root: Path) -> Iterator[Installed]:
 
 def _os_release(root: Path) -> dict[str, str]:
     text = _root.read(root, "/etc/os-release") or _root.read(root, "/usr/lib/os-release") or ""
-    return dict(re.findall(r"""^(\w+)=["']?(.*?)["']?\s*$""", text, re.MULTILINE))
+    return {key: value.strip().strip("\"'") for key, value in re.findall(r"^(\w+)=(.*)$", text, re.MULTILINE)}
 
 
 def _ecosystem_of(root: Path) -> str | None:
-    """None for a distribution that OSV does not cover, and for Debian testing, which has no number."""
+    """None for a distribution that OSV does not cover, and for Debian testing and Alpine edge."""
     release = _os_release(root)
     pattern = _ECOSYSTEMS.get(release.get("ID", ""))
+    if "_alpha" in release.get("VERSION_ID", ""):
+        return None
     major, minor, *_ = [*release.get("VERSION_ID", "").split("."), ""]
     return pattern.format(major=major, minor=minor) if pattern and (major or "{" not in pattern) else None
 
@@ -140,8 +140,17 @@ class System:
         qualifiers = f"arch=source&distro={distro}" if first.purl_type == "deb" else f"distro={distro}"
         purl = f"pkg:{first.purl_type}/{quote(vendor)}/{quote(name)}@{quote(version, safe=':')}?{qualifiers}"
         file = str(self.root / first.record.lstrip("/"))
+        # A distribution's advisories say nothing of what another's package manager installed.
+        native = first.purl_type == ("deb" if vendor in ("debian", "ubuntu") else "apk")
         return Package(
-            kind, name, version, self.ecosystem, purl, file, None, tuple(sorted({m.name for m in members}))
+            kind,
+            name,
+            version,
+            self.ecosystem if native else None,
+            purl,
+            file,
+            None,
+            tuple(sorted({m.name for m in members})),
         )
 
 

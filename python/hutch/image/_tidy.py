@@ -7,31 +7,39 @@ import io
 import os
 import re
 import stat
+from collections.abc import Collection
 from pathlib import Path
 
+from hutch.image._errors import BuildError
 from hutch.image._manifest import walk
-from hutch.image._store import Image
-from hutch.image._uv import BuildError
+from hutch.image._store import BASE_FOLDER, Image
 
-# uv's own notes hold times and the builder's paths.
+# uv's own metadata files hold times and the builder's paths.
 _NOTES = (".lock", "*.dist-info/uv_cache.json", "*.dist-info/direct_url.json")
 _SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*python.*)\n")
 
 
 def tidy(image: Image) -> None:
-    make_readable(image.path)
-    site = image.path / "site-packages"
+    make_readable(image)
+    tidy_site(image.path / "site-packages", image.python)
+
+
+def tidy_site(site: Path, python: str) -> None:
     changed = [path for pattern in _NOTES for path in site.glob(pattern) if path.is_file()]
     for path in changed:
         path.unlink()
-    changed += [script for script in site.glob("bin/*") if _point_at(image.python, script)]
+    changed += [script for script in site.glob("bin/*") if _point_at(python, script)]
     for record in site.glob("*.dist-info/RECORD"):
         _update_record(record, {path.relative_to(site).as_posix(): path for path in changed})
 
 
-def make_readable(folder: Path) -> None:
-    """Whatever the umask: a guest is another user. Links are refused, so that no later step follows one."""
-    for path in walk(folder):
+def make_readable(image: Image) -> None:
+    make_files_readable(image.path, skip=[BASE_FOLDER])
+
+
+def make_files_readable(folder: Path, skip: Collection[str] = ()) -> None:
+    """Ignores the umask: a guest is another user. Refuses links, so that no later step follows one."""
+    for path in walk(folder, skip):
         mode = path.lstat().st_mode
         if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
             raise BuildError(

@@ -6,11 +6,12 @@ import shutil
 import tempfile
 import urllib.request
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 from hutch._errors import OptionError, UnavailableError
-from hutch.image import _index, _inventory
+from hutch.image import _index, _inventory, _store
 from hutch.image._database import Database, default_folder
 from hutch.image._match import Inventory, advisory_names
 from hutch.image._text import StrPath, without_credentials
@@ -29,7 +30,7 @@ def update_db(
 ) -> list[Path]:
     """Download and index OSV's exports, and return their paths. A failure leaves the earlier copy in place.
 
-    By default these are PyPI's, those that a scan of this host needs, and those downloaded before.
+    By default these are PyPI's, those that this host and its images need, and those downloaded before.
     """
     if not url.startswith(("https://", "http://")):
         raise OptionError(f"url: {url!r} must start with https:// or http://")
@@ -49,9 +50,14 @@ def update_db(
 
 def _default_ecosystems(folder: Path) -> list[str]:
     earlier = sorted(file.parent.name for file in folder.glob("*/all.zip"))
-    host = Inventory("this host")
-    _inventory.add_platform(host, None, None)
-    needed = [ecosystem for package in host.packages for ecosystem, _ in advisory_names(package)[:1]]
+    seen = Inventory("this host and its images")
+    _inventory.add_platform(seen, None, None)
+    for name in _store.names():
+        # An image that is damaged, or whose rootfs has gone, must not stop the update.
+        with suppress(OptionError), _store.hold(name) as image:
+            if image.rootfs:
+                _inventory.add_platform(seen, image.python, image.rootfs)
+    needed = [ecosystem for package in seen.packages for ecosystem, _ in advisory_names(package)[:1]]
     return ["PyPI", *needed, *earlier]
 
 

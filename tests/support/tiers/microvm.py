@@ -1,17 +1,23 @@
 import os
 from pathlib import Path
 
-from support import CACHE, cli
+from support import cache_folder, cli
 
 from . import Tier
+
+# HUTCH_TEST_KVM=qemu or firecracker runs this tier's tests on this machine's /dev/kvm, with that monitor.
+KVM_MONITOR = os.environ.get("HUTCH_TEST_KVM")
+USES_FIRECRACKER = KVM_MONITOR == "firecracker"
+KERNEL_RECORD = "microvm/firecracker/kernel.json" if USES_FIRECRACKER else "microvm/kernel.json"
 
 
 def prepare():
     """The kernel and the disks take long to make, so every HUTCH_HOME of the tests shares them."""
-    kept = CACHE / "microvm-home"
-    if not (kept / "microvm" / "kernel.json").exists():
-        done = cli("setup", "microvm", env={**os.environ, "HUTCH_HOME": str(kept)}, timeout=600)
-        assert done.returncode == 0, done.stderr
+    with cache_folder("microvm-home") as kept:
+        if not (kept / KERNEL_RECORD).exists():
+            name = "firecracker" if USES_FIRECRACKER else "microvm"
+            done = cli("setup", name, env={**os.environ, "HUTCH_HOME": str(kept)}, timeout=600)
+            assert done.returncode == 0, done.stderr
     link = Path(os.environ["HUTCH_HOME"], "microvm")
     if not link.exists():
         link.symlink_to(kept / "microvm")
@@ -33,9 +39,10 @@ MORE_TIME = {
         "stdout": "left\n",
     },
 }
+_HOW = {"monitor": KVM_MONITOR, "require": ["kvm"]} if KVM_MONITOR else {"emulate": True}
 MICROVM = Tier(
     "microvm",
-    {"isolation": "microvm", "emulate": True, "timeout": 300},
+    {"isolation": "microvm", "timeout": 300, **_HOW},
     slow=True,
     prepare=prepare,
     patience=10,

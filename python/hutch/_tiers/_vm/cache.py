@@ -12,7 +12,7 @@ from pathlib import Path
 
 _LAYOUT = 1  # raise it when the same inputs give a different file
 _UNUSED_SECONDS = 14 * 24 * 3600
-_UNCLAIMED_SECONDS = 600  # from a file's making or use until a supervisor has locked it
+_UNCLAIMED_SECONDS = 600  # time for a supervisor to lock a file after it was made or used
 _KEPT_OF_A_KIND = 8
 
 
@@ -65,7 +65,7 @@ def _touch(path: Path) -> bool:
 
 
 def _build(path: Path, build: Callable[[int], None]) -> None:
-    partial = path.with_name("partial")  # one name, under the lock: a killed build's is overwritten
+    partial = path.with_name("partial")  # a fixed name, so that the next build overwrites a killed one's
     with open(partial, "wb") as file:
         _fill(partial, file.fileno(), build)
         os.fsync(file.fileno())
@@ -75,7 +75,7 @@ def _build(path: Path, build: Callable[[int], None]) -> None:
 def _fill(path: Path, fd: int, build: Callable[[int], None]) -> None:
     try:
         build(fd)
-        os.fchmod(fd, 0o644)  # root's monitor runs as a stranger; the folder keeps others out
+        os.fchmod(fd, 0o644)  # under root, the monitor runs as another user; the folder is private
     except BaseException:
         path.unlink()
         raise

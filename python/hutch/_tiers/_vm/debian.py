@@ -14,7 +14,7 @@ _META_PACKAGE = "linux-image-cloud-amd64"
 _ELSEWHERE = "elsewhere, name a Debian kernel package with --package, or a kernel with --kernel"
 
 
-def install_newest(folder: Path) -> kernel.Kernel:
+def install_newest(folder: Path, target: kernel.Target) -> kernel.Kernel:
     """apt checks the download against the archive's signatures."""
     try:
         depends = _run("apt-cache", "depends", _META_PACKAGE)
@@ -27,10 +27,12 @@ def install_newest(folder: Path) -> kernel.Kernel:
         )
     with tempfile.TemporaryDirectory() as scratch:
         _run("apt-get", "download", package[1], cwd=scratch)
-        return install_package(folder, next(Path(scratch).glob("*.deb")), from_apt=True)
+        return install_package(folder, target, next(Path(scratch).glob("*.deb")), from_apt=True)
 
 
-def install_package(folder: Path, package: Path, *, from_apt: bool = False) -> kernel.Kernel:
+def install_package(
+    folder: Path, target: kernel.Target, package: Path, *, from_apt: bool = False
+) -> kernel.Kernel:
     if not package.is_file():
         raise OptionError(f"{package} is not a file")
     fields = "--showformat=${Package}\n${Version}\n"
@@ -41,11 +43,11 @@ def install_package(folder: Path, package: Path, *, from_apt: bool = False) -> k
         listing = next(Path(scratch).rglob("modules.builtin"), None)
         if image is None or listing is None:
             raise OptionError(f"{package} does not hold a kernel and its modules; it is the package {name}")
-        if not from_apt:  # of an unknown release, so no distribution's advisories can be assumed to apply
-            return kernel.install(folder, image, listing.parent)
+        if not from_apt:  # the release is unknown, so no distribution's advisories can be assumed to apply
+            return kernel.install(folder, target, image, listing.parent)
         # Advisories name the source package `linux`, of which the signed one is a repackaging.
         purl = f"pkg:deb/debian/{name}@{quote(version, safe=':')}?arch=amd64&upstream=linux"
-        return kernel.install(folder, image, listing.parent, version, purl)
+        return kernel.install(folder, target, image, listing.parent, version, purl)
 
 
 def _run(*command: str, cwd: str | None = None) -> str:

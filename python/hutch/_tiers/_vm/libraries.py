@@ -14,7 +14,7 @@ _CACHE_LINE = re.compile(r"^\s*(\S+) \(libc6,x86-64[^)]*\) => (/.*)$", re.MULTIL
 
 
 def add_needed(tree: Tree, programs: Iterable[str], *, trusted: bool = True) -> None:
-    """Mirror all that `programs` load. An untrusted one can name system libraries, but no path."""
+    """Mirror all that `programs` load. An untrusted one may name system libraries, but not paths."""
     pending = [(program, trusted) for program in programs]
     seen: set[str] = set()
     while pending:

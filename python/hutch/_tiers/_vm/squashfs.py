@@ -7,13 +7,27 @@ import stat
 import subprocess
 import tarfile
 import tempfile
+from collections.abc import Mapping
 
 from hutch._errors import SandboxError, UnavailableError
 from hutch._tiers._vm.tree import Entry, Tree
 
 # Uncompressed: the host's page cache shares one copy between all guests, and none spends time unpacking.
 _FLAGS = ["-tar", "-noappend", "-quiet", "-no-progress", "-no-xattrs", "-no-fragments", "-exit-on-error"]
-_FLAGS += ["-noI", "-noD", "-b", "32768", "-mem", "64M", "-root-mode", "755", "-all-root"]
+_FLAGS += [
+    "-noI",
+    "-noD",
+    "-b",
+    "32768",
+    "-mem",
+    "64M",
+    "-root-mode",
+    "755",
+    "-root-uid",
+    "0",
+    "-root-gid",
+    "0",
+]
 
 
 def find_tool() -> str:
@@ -23,34 +37,39 @@ def find_tool() -> str:
     return tool
 
 
-def write(tree: Tree, fd: int) -> None:
+def write(tree: Tree, fd: int, owners: Mapping[str, int] | None = None) -> None:
+    """`owners` names the top-level folders that an overlay will show, and the guests' user for each."""
     command = [find_tool(), "-", f"/proc/self/fd/{fd}", *_FLAGS]
     with tempfile.TemporaryFile() as log:
         tool = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, pass_fds=[fd])
         # If the tool stops reading, its own message says why.
         with contextlib.suppress(BrokenPipeError), tool, tarfile.open(fileobj=tool.stdin, mode="w|") as tar:
             for name, entry in tree:
-                _append(tar, name.lstrip("/"), entry)
+                _append(tar, name.lstrip("/"), entry, (owners or {}).get(name.split("/")[1], 0))
         if tool.wait() != 0:
             log.seek(0)
             reason = log.read(500).decode(errors="replace").strip()
             raise SandboxError(f"mksquashfs could not build the microVM's disk: {reason}")
 
 
-def _append(tar: tarfile.TarFile, name: str, entry: Entry) -> None:
+def _append(tar: tarfile.TarFile, name: str, entry: Entry, owner: int) -> None:
     if not name:
         return
     member = tarfile.TarInfo(name)
     member.mtime = min(max(int(entry.status.st_mtime), 0), 2**32 - 1)  # kept, or every .pyc would be stale
-    member.mode = _guest_mode(entry)
+    member.mode = _guest_mode(entry, is_overlay=owner > 0)
     kind = stat.S_IFMT(entry.status.st_mode)
+    is_readable = bool(member.mode & stat.S_IROTH)
+    if owner and (is_readable or kind == stat.S_IFLNK):
+        member.uid = member.gid = owner
+        member.mode = entry.status.st_mode & 0o777
     if kind == stat.S_IFDIR:
         member.type = tarfile.DIRTYPE
     elif kind == stat.S_IFLNK:
         member.type, member.linkname = tarfile.SYMTYPE, os.readlink(entry.source)
     elif kind != stat.S_IFREG:
         return  # a socket, FIFO or device means nothing to another kernel
-    elif member.mode & stat.S_IROTH:
+    elif is_readable:
         _append_file(tar, member, entry)
         return
     tar.addfile(member)
@@ -66,11 +85,13 @@ def _append_file(tar: tarfile.TarFile, member: tarfile.TarInfo, entry: Entry) ->
         tar.addfile(member, file)
 
 
-def _guest_mode(entry: Entry) -> int:
-    """What a container's guest could do with the file: it is nobody under root, and else the user."""
+def _guest_mode(entry: Entry, is_overlay: bool = False) -> int:
+    """The access that a container's guest would have. It is `nobody` under root, or else the user."""
     if os.geteuid() != 0:
         return sum(bit for bit in (os.R_OK, os.X_OK) if os.access(entry.source, bit)) * 0o111
     needed = os.R_OK | os.X_OK if stat.S_ISDIR(entry.top.st_mode) else os.R_OK
-    # As mounts_lend() does, a private top lends its owner's files to the guest.
-    lent = entry.top.st_mode & needed != needed and entry.status.st_uid == entry.top.st_uid
-    return (entry.status.st_mode >> (6 if lent else 0) & (os.R_OK | os.X_OK)) * 0o111
+    # As in a container: if only its owner may read the top folder, the guest gets that owner's access.
+    as_owner = (
+        is_overlay or entry.top.st_mode & needed != needed
+    ) and entry.status.st_uid == entry.top.st_uid
+    return (entry.status.st_mode >> (6 if as_owner else 0) & (os.R_OK | os.X_OK)) * 0o111

@@ -15,13 +15,13 @@ _TOO_LARGE = "/usr/bin /usr/include /usr/lib /usr/lib64 /usr/libexec /usr/share 
 
 _PROGRAMS = """
     [ awk base64 basename bash cat chmod cmp comm cp cut date dd df diff dirname du echo env expr false find
-    getconf getent grep gunzip gzip head hostname id kill ln locale ls md5sum mkdir mkfifo mktemp mv nice
+    getconf getent git grep gunzip gzip head hostname id kill ln locale ls md5sum mkdir mkfifo mktemp mv nice
     nohup nproc od paste printenv printf ps pwd readlink realpath rm rmdir sed seq setsid sh sha256sum
     sleep sort split stat stty tail tar tee test timeout touch tr true truncate tty uname uniq wc which whoami
     xargs yes
 """
 
-# Loaded by name, where no header tells of it: by glibc, by ctypes, or as every manylinux wheel may assume.
+# Libraries that no ELF header lists: glibc or ctypes loads them by name, or manylinux promises them.
 _LIBRARIES = """
     libanl.so.1 libdl.so.2 libgcc_s.so.1 libgomp.so.1 libm.so.6 libnss_files.so.2 libpthread.so.0
     libresolv.so.2 librt.so.1 libstdc++.so.6 libutil.so.1 libz.so.1
@@ -30,7 +30,9 @@ _LIBRARIES = """
 _DATA = """
     /usr/lib/locale/C.* /usr/lib/os-release /usr/lib/ssl /usr/lib/*/ossl-modules /usr/lib64/ossl-modules
     /usr/share/ca-certificates /usr/share/fontconfig /usr/share/fonts/truetype/dejavu /usr/share/matplotlib
-    /usr/share/zoneinfo /usr/lib/terminfo
+    /usr/share/zoneinfo /usr/lib/terminfo /usr/share/git-core
+    /usr/share/fonts/*/*/NotoSansCJK-Regular.* /usr/share/fonts/*/NotoSansCJK*
+    /usr/share/fonts/truetype/wqy /usr/share/fonts/truetype/nanum /usr/share/fonts/opentype/ipafont-gothic
 """
 
 
@@ -51,7 +53,7 @@ def select(sources: list[str], hidden: Collection[str], python: str, library: st
 
 
 def select_whole(sources: list[str], hidden: Collection[str]) -> Tree:
-    """For an image or a rootfs, which were made to be shown."""
+    """Select every file. An image or a rootfs is meant to be visible in full."""
     tree = Tree()
     for source in sources:
         tree.mirror_all(source, skip=hidden)
@@ -59,7 +61,7 @@ def select_whole(sources: list[str], hidden: Collection[str]) -> Tree:
 
 
 def _interpreter_paths(python: str, library: str) -> list[str]:
-    """Those that may lie in the folders that are too large, as a distribution's own interpreter does."""
+    """The interpreter's paths that may be inside the large system folders, which are not copied whole."""
     prefix = os.path.dirname(os.path.dirname(python))
     own = [python, f"{prefix}/bin/python3", f"{prefix}/include/{library}"]
     return [

@@ -1,0 +1,1 @@
+../../../python/hutch/_options.py

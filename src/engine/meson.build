@@ -1,7 +1,0 @@
-sources += files(
-  'backend.c',
-  'job.c',
-  'request.c',
-  'sandbox.c',
-  'supervisor.c',
-)

@@ -1,0 +1,5 @@
+sources += files(
+  'factory.c',
+  'init.c',
+  'sampler.c',
+)

@@ -1,0 +1,6 @@
+sources += files(
+  'connection.c',
+  'dial.c',
+  'main.c',
+  'proxy.c',
+)

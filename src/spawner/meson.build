@@ -1,0 +1,5 @@
+sources += files(
+  'container.c',
+  'factory.c',
+  'spawner.c',
+)

@@ -278,6 +278,28 @@ def test_memory_that_gvisor_overstates_is_not_charged(box):
     assert 15 << 20 < result.usage.peak_memory_bytes < 150 << 20
 
 
+FORKED_WRITERS = """
+import mmap, os, time
+shared = mmap.mmap(-1, 40 << 20, mmap.MAP_PRIVATE)
+for at in range(0, len(shared), 4096): shared[at] = 1
+for _ in range(6):
+    if not os.fork():
+        for at in range(0, len(shared), {stride}): shared[at] = 2
+        break
+time.sleep({seconds})
+"""
+
+
+def test_difference_a_write_after_fork_copies_two_mebibytes(box):
+    def status(sandbox, stride, seconds):
+        return sandbox.run(FORKED_WRITERS.format(stride=stride, seconds=seconds), memory="200m").status
+
+    assert status(box, stride=40 << 20, seconds=0.5) == "ok"
+    assert status(box, stride=2 << 20, seconds=60) == "memory_limit"
+    with hutch.Sandbox(isolation="container") as on_linux:
+        assert status(on_linux, stride=2 << 20, seconds=0.5) == "ok"
+
+
 def test_a_neighbours_memory_brings_no_verdict(box):
     with box.session() as neighbour:
         value(neighbour, "kept = b'x' * (200 << 20)")

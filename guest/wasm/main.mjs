@@ -4,16 +4,27 @@
 // The interpreter has a thread of its own, because Node delivers signals only to an idle main thread.
 
 import { fs, os, threads } from "./node.mjs";
+import { CAUGHT_UP, INTERRUPTED } from "./signals.mjs";
 
 // More than the guest's own stack can use up, so that deep recursion is Python's RecursionError.
 const STACK_MEBIBYTES = 256;
 const FAULT = 125;
 
-const interrupt = new Int32Array(new SharedArrayBuffer(4));
+const interrupt = new Int32Array(new SharedArrayBuffer(8));
+
+/** @param {number} flag */
+function raiseFlag(flag) {
+  Atomics.store(interrupt, flag, 1);
+  Atomics.notify(interrupt, flag);
+}
 
 function onInterrupt() {
-  Atomics.store(interrupt, 0, 1);
-  Atomics.notify(interrupt, 0);
+  raiseFlag(INTERRUPTED);
+}
+
+/** Node runs the listeners of pending signals before any immediate. */
+function catchUp() {
+  setImmediate(raiseFlag, CAUGHT_UP);
 }
 
 /** @param {import("./signals.mjs").Ended["how"]} how */
@@ -43,5 +54,5 @@ new threads.Worker(new URL("interpreter.mjs", import.meta.url), {
   stdout: true,
   stderr: true,
 })
-  .on("message", end)
+  .on("message", (message) => (message === CAUGHT_UP ? catchUp() : end(message)))
   .on("error", fail);

@@ -1,10 +1,14 @@
 // Signals, timers, waiting and the guest's end.
 
 import { Errno } from "./errno.mjs";
+import { threads } from "./node.mjs";
 
 const [SIGINT, SIGABRT] = [2, 6];
 const LAST_SIGNAL = 31;
 const TIMER_SIGNALS = [14, 26, 27];
+
+/** Flags in the array that is shared with the main thread. */
+export const [INTERRUPTED, CAUGHT_UP] = [0, 1];
 
 /** Unwinds the guest's stack when it ends. */
 export class Ended {
@@ -22,7 +26,7 @@ export class Signals {
 
   /**
    * @param {import("./heap.mjs").Heap} heap
-   * @param {Int32Array} interrupt Shared with the main thread, which sets it on SIGINT.
+   * @param {Int32Array} interrupt Shared with the main thread, which receives SIGINT.
    */
   constructor(heap, interrupt) {
     this.heap = heap;
@@ -32,7 +36,7 @@ export class Signals {
   /** Delivers pending signals to the guest's C library, which runs the handler or ends the guest. */
   deliver() {
     let delivered = false;
-    if (Atomics.exchange(this.interrupt, 0, 0)) {
+    if (Atomics.exchange(this.interrupt, INTERRUPTED, 0)) {
       this.heap.exports.raise(SIGINT);
       delivered = true;
     }
@@ -45,13 +49,21 @@ export class Signals {
     return delivered;
   }
 
+  /** Waits until the main thread has passed on any SIGINT that has already been sent to the process. */
+  catchUp() {
+    Atomics.store(this.interrupt, CAUGHT_UP, 0);
+    threads.parentPort?.postMessage(CAUGHT_UP);
+    while (!Atomics.load(this.interrupt, CAUGHT_UP)) Atomics.wait(this.interrupt, CAUGHT_UP, 0);
+  }
+
   /** Sleeps without using the processor. True if a signal cut it short. @param {number} milliseconds */
   wait(milliseconds) {
     const end = performance.now() + milliseconds;
     while (!this.deliver()) {
       const now = performance.now();
       if (now >= end) return false;
-      Atomics.wait(this.interrupt, 0, 0, Math.min(end, ...this.#timers.map((timer) => timer.due)) - now);
+      const due = Math.min(end, ...this.#timers.map((timer) => timer.due));
+      Atomics.wait(this.interrupt, INTERRUPTED, 0, due - now);
     }
     return true;
   }
@@ -93,7 +105,7 @@ export class Signals {
     return {
       // The interpreter calls this every few dozen jumps.
       _Py_CheckEmscriptenSignals_Helper: () => {
-        if (this.#anyTimer || this.interrupt[0]) this.deliver();
+        if (this.#anyTimer || this.interrupt[INTERRUPTED]) this.deliver();
         return 0;
       },
       __call_sighandler: (handler, signal) =>

@@ -10,6 +10,8 @@ const F = { DUPFD: 0, GETFD: 1, SETFD: 2, GETFL: 3, SETFL: 4, GETLK: 12, SETLK: 
 const [F_DUPFD_CLOEXEC, F_UNLCK] = [1030, 2];
 const IOCTL = { FIONBIO: 0x5421, FIONCLEX: 0x5450, FIOCLEX: 0x5451 };
 // Start of generated code, from src/protocol/schema.toml. Edit that, and run `make generate`.
+// These descriptors are high so that a program's first open() gives 3.
+const GUEST_CONTROL_FD = 63;
 // An ioctl that calls the C library's setitimer(), which Pyodide's Python leaves out.
 const WASM_IOCTL_SET_TIMER = 26740;
 // An ioctl that waits until Node's background compiler is idle.
@@ -71,6 +73,8 @@ export class StreamCalls {
       const appended = direction === "write" && stream.flags & O.APPEND;
       stream.position = appended ? Number(stream.status().size) : start + total;
     }
+    // An interrupt that was meant for one snippet must not arrive after the next has been read.
+    if (direction === "read" && fd === GUEST_CONTROL_FD) this.signals.catchUp();
     // Deliver a signal that came during a long wait now, to the code that waited.
     if (start === null) this.signals.deliver();
     return total;

@@ -42,6 +42,13 @@ def test_the_value_is_the_one_that_applied(tier_box):
         assert session.run("print('x' * 5000)").limit_values == {"output": "2k"}
 
 
+def test_the_interrupt_for_one_snippets_limit_does_not_reach_the_next(tier_box):
+    with tier_box.session(output="2k") as session:
+        for _ in range(100):
+            assert session.run("print('x' * 5000)").status == "output_limit"
+            assert session.run("sum(i for i in range(2000))").error is None
+
+
 def test_the_limits_of_tools_and_of_a_sessions_life(box):
     code = "for text in ['x' * 99, '', '', '']:\n    try: echo(text)\n    except Exception: pass"
     result = box.run(code, tools={"echo": str}, tool_calls=2, tool_size=50)

@@ -58,6 +58,7 @@ struct gvisor_limiter {
     uint64_t template_other_bytes; /* their spares, and gVisor's rounding up: measured when no job runs */
     uint64_t idle_bytes;           /* the kernel's pages when it last had no cell */
     uint64_t heap_bytes;           /* its heap when a cell last came or went */
+    uint64_t unfreed_bytes, unfreed_at_us; /* what dead processes may still have held at that time */
 };
 
 struct gvisor_limits {
@@ -98,7 +99,8 @@ pid_t gvisor_next_member(const char **at);
 uint64_t gvisor_read_status(pid_t pid, char status[GVISOR_STATUS_BYTES]);
 
 void gvisor_memory_note_idle(struct gvisor_limiter *limiter);
-void gvisor_memory_note_cell_ended(struct gvisor_limiter *limiter);
+void gvisor_memory_note_spare(struct gvisor_limits *cell);
+void gvisor_memory_note_cell_ended(const struct gvisor_limits *cell);
 void gvisor_memory_note_templates(struct limiter *limiter, const struct template_memory *templates);
 /* Updates `is_over`, `files` and the cell's other figures. Call it before `measured_us` is first set. */
 void gvisor_memory_sample(struct gvisor_limits *cell);

@@ -153,7 +153,7 @@ static void close_limits(struct cell_limits *limits)
         rmdir(path);
     }
     if (cell->measured_us)
-        gvisor_memory_note_cell_ended(gvisor_limiter_of(cell));
+        gvisor_memory_note_cell_ended(cell);
     free(cell);
 }
 
@@ -185,6 +185,7 @@ static int attach(struct cell_limits *limits, const struct guest_handles *guest,
         return error_set(err, ERROR_SANDBOX, "a new guest is not alone in its cgroup");
     cell->scratch_fd = guest->scratch_fd;
     cell->shared_bytes = guest->is_forked ? gvisor_read_status(cell->guest_pid, status) : 0;
+    gvisor_memory_note_spare(cell);
     return 0;
 }
 

@@ -15,9 +15,10 @@
 #include <sys/param.h>
 #include <sys/statfs.h>
 
-/* What a warm template costs the kernel beyond its heap. With two spares, 29 to 45 MiB were measured. */
+/* What a warm template with two spares costs the kernel beyond its heap, until that has been measured. */
 #define TEMPLATE_OTHER_USUAL_BYTES (UINT64_C(32) << 20)
-#define TEMPLATE_OTHER_MAX_BYTES (UINT64_C(48) << 20)
+#define TEMPLATE_OTHER_AMPLE_BYTES (UINT64_C(48) << 20)
+#define UNFREED_HALF_LIFE_US (250 * US_PER_MS)
 #define COUNT_EVERY_US (25 * US_PER_MS)
 
 enum {
@@ -118,22 +119,43 @@ static uint64_t kernel_heap(void)
 
 void gvisor_memory_note_idle(struct gvisor_limiter *limiter)
 {
-    if (limiter->templates.count == 0)
+    if (limiter->templates.count == 0) {
         limiter->idle_bytes = kernel_pages();
+        limiter->template_other_bytes = 0;
+    }
     limiter->heap_bytes = kernel_heap();
+}
+
+/* gVisor frees a dead process's pages in the background, and counts them until then. */
+static uint64_t unfreed_bytes(struct gvisor_limiter *limiter)
+{
+    uint64_t halvings = (clock_now_us() - limiter->unfreed_at_us) / UNFREED_HALF_LIFE_US;
+    limiter->unfreed_at_us += halvings * UNFREED_HALF_LIFE_US;
+    limiter->unfreed_bytes = halvings < 64 ? limiter->unfreed_bytes >> halvings : 0;
+    return limiter->unfreed_bytes;
+}
+
+static void note_released(struct gvisor_limiter *limiter, uint64_t bytes)
+{
+    limiter->unfreed_bytes = unfreed_bytes(limiter) + bytes;
 }
 
 void gvisor_memory_note_templates(struct limiter *base, const struct template_memory *templates)
 {
     struct gvisor_limiter *limiter = (struct gvisor_limiter *)base;
     uint64_t before = limiter->templates.count, now = templates->count;
-    limiter->template_other_bytes =
-        less_by(limiter->template_other_bytes + less_by(now, before) * TEMPLATE_OTHER_USUAL_BYTES,
-                less_by(before, now) * TEMPLATE_OTHER_MAX_BYTES);
+    uint64_t each_bytes = MAX(TEMPLATE_OTHER_AMPLE_BYTES, limiter->template_other_bytes / (before + 1));
+    uint64_t stopped_bytes = less_by(before, now) * each_bytes;
+    limiter->template_other_bytes = less_by(
+        limiter->template_other_bytes + less_by(now, before) * TEMPLATE_OTHER_USUAL_BYTES, stopped_bytes);
+    note_released(limiter, stopped_bytes + less_by(limiter->templates.heap_bytes, templates->heap_bytes));
     limiter->templates = *templates;
 }
 
-/* While no job runs, all growth is the templates'. The cap is for memory that a dead run has yet to free. */
+/*
+ * While no job runs, all growth belongs to the templates and their spares, except what dead processes have
+ * yet to free. Counting that would let the next run pass its limit, so it never raises a known figure.
+ */
 static void measure_templates(struct gvisor_limiter *limiter, uint64_t own_bytes)
 {
     const struct template_memory *templates = &limiter->templates;
@@ -141,16 +163,28 @@ static void measure_templates(struct gvisor_limiter *limiter, uint64_t own_bytes
     LIST_FOREACH (cell, &limiter->cells, entry)
         if (cell->measured_us)
             return;
-    if (templates->count > 0 && !templates->is_loading)
-        limiter->template_other_bytes =
-            MIN(less_by(kernel_pages(), limiter->idle_bytes + templates->heap_bytes + own_bytes),
-                templates->count * TEMPLATE_OTHER_MAX_BYTES);
+    if (templates->is_loading)
+        return;
+    uint64_t grown = less_by(kernel_pages(), limiter->idle_bytes + templates->heap_bytes + own_bytes);
+    uint64_t known = MAX(limiter->template_other_bytes, templates->count * TEMPLATE_OTHER_AMPLE_BYTES);
+    uint64_t unfreed = unfreed_bytes(limiter);
+    limiter->template_other_bytes = MIN(grown, MAX(known, less_by(grown, unfreed)));
+}
+
+/* A guest that was not forked from a template answers for all of its memory. */
+void gvisor_memory_note_spare(struct gvisor_limits *cell)
+{
+    if (cell->shared_bytes > 0)
+        measure_templates(gvisor_limiter_of(cell), 0);
 }
 
 /* A dead cell's unsent TCP data stays on the heap for a while, and is not the next cell's. */
-void gvisor_memory_note_cell_ended(struct gvisor_limiter *limiter)
+void gvisor_memory_note_cell_ended(const struct gvisor_limits *cell)
 {
-    measure_templates(limiter, 0);
+    struct gvisor_limiter *limiter = gvisor_limiter_of(cell);
+    note_released(limiter, cell->peak_bytes);
+    if (limiter->templates.count > 0)
+        measure_templates(limiter, 0);
     limiter->heap_bytes = kernel_heap();
 }
 

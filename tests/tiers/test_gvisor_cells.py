@@ -261,6 +261,13 @@ def test_memory_is_counted_however_it_is_held(box, code):
     assert (result.status, list(result.limits_hit)) == ("memory_limit", ["memory"])
 
 
+def test_a_dead_runs_memory_gives_the_next_no_room(box):
+    hold = "import time; kept = b'x' * ({} << 20); time.sleep({})"
+    for _ in range(3):
+        assert box.run(hold.format(300, 0.1), memory="400m").ok
+        assert box.run(hold.format(90, 60), memory="64m").status == "memory_limit"
+
+
 MODEST = """
 import mmap, os, time
 sparse = mmap.mmap(-1, 200 << 20, mmap.MAP_PRIVATE)
@@ -273,9 +280,9 @@ time.sleep(0.5)
 
 
 def test_memory_that_gvisor_overstates_is_not_charged(box):
-    result = box.run(MODEST, memory="150m")
+    result = box.run(MODEST, memory="100m")
     assert result.ok
-    assert 15 << 20 < result.usage.peak_memory_bytes < 150 << 20
+    assert 15 << 20 < result.usage.peak_memory_bytes < 100 << 20
 
 
 FORKED_WRITERS = """
@@ -303,7 +310,7 @@ def test_difference_a_write_after_fork_copies_two_mebibytes(box):
 def test_a_neighbours_memory_brings_no_verdict(box):
     with box.session() as neighbour:
         value(neighbour, "kept = b'x' * (200 << 20)")
-        assert box.run(MODEST, memory="150m").ok
+        assert box.run(MODEST, memory="100m").ok
         assert (
             box.run("kept = b'x' * (200 << 20); import time; time.sleep(60)", memory="64m").status
             == "memory_limit"

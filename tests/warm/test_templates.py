@@ -206,7 +206,7 @@ def test_under_gvisor_templates_move_no_run_s_memory_limit():
         for names in (["numpy"], ["pandas"], ["scipy"], ["pandas", "PIL"], ["pandas", "scipy"]):
             warm_up(box, *names)
         assert box.run(hog, memory="128m").status == "memory_limit"
-        assert box.run(forks, memory="176m").ok
+        assert box.run(forks, memory="144m").ok
         assert box.run(f"import pandas, scipy.stats\n{hog.replace('160', '64')}", memory="128m").ok
 
 
